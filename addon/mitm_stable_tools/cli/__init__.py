@@ -1,0 +1,1 @@
+"""The `stable-tools` command."""

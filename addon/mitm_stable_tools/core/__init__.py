@@ -1,0 +1,1 @@
+"""Rewriting and diagnosis. Nothing here imports mitmproxy."""

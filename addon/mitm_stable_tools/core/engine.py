@@ -1,0 +1,103 @@
+"""Decides what a request is and what to forward. The proxy, `replay` and `probe` all go through here."""
+
+from dataclasses import dataclass, field
+
+from . import chat, lite
+from .history import prefix_hashes, turns_of
+from .jsontext import Object, dumps, loads
+from .ledger import Ledger
+from .limits import NESTING, REQUEST_BYTES, Unsupported, over
+from .plan import Parameters, definition_digest
+from .searches import find_searches
+from .settings import Settings
+from .shapes import HISTORY, Wire, check
+
+
+@dataclass
+class Outcome:
+    """What became of a selected model's request with tools."""
+
+    wire: Wire
+    request: Object  # as forwarded
+    body: bytes | None = None  # None: forward the client's own bytes
+    announced: list[str] = field(default_factory=list)
+    parameters: Parameters = field(default_factory=dict)
+    refusal: str = ""
+    always_would_help: bool = False
+
+    @property
+    def wrapped(self) -> bool:
+        return self.wire == "chat" and self.body is not None
+
+
+def wire_of(method: str, path: str) -> Wire | None:
+    path = path.partition("?")[0].rstrip("/")
+    if method != "POST":
+        return None
+    return "chat" if path.endswith("/chat/completions") else "lite" if path.endswith("/responses") else None
+
+
+def read_request(body: bytes, wire: Wire, settings: Settings) -> Object | None:
+    """The parsed request if it is our concern. Raises Unsupported if it cannot be read."""
+    if len(body) > REQUEST_BYTES:
+        raise over("the request", REQUEST_BYTES)
+    request = loads(body)
+    if not isinstance(request, dict) or not isinstance(request.get("model"), str):
+        raise Unsupported("the body is not an object with a model")
+    if not settings.selects(request["model"]) or not (
+        request.get("tools") if wire == "chat" else lite.is_lite(request)
+    ):
+        return None
+    check(request, wire)
+    return request
+
+
+def process(body: bytes, wire: Wire, scope: str, settings: Settings, ledger: Ledger) -> Outcome | None:
+    try:
+        request = read_request(body, wire, settings)
+        if request is None:
+            return None
+        try:
+            return _rewrite(request, wire, scope, settings, ledger)
+        except Unsupported as refusal:
+            return Outcome(wire, request, refusal=str(refusal))
+    except RecursionError:
+        raise Unsupported(f"the JSON is nested deeper than {NESTING} levels") from None
+
+
+def _rewrite(request: Object, wire: Wire, scope: str, settings: Settings, ledger: Ledger) -> Outcome:
+    dialect = chat if wire == "chat" else lite
+    tools = dialect.definitions(request)
+    if not (chat.wanted(tools, settings) if wire == "chat" else lite.wanted(request)):
+        helps = wire == "chat" and chat.wanted(tools, settings.model_copy(update={"always": True}))
+        return Outcome(wire, request, always_would_help=helps)
+    history = request[HISTORY[wire]]
+    turns = turns_of(history, wire)
+    if [turn.role for turn in turns[:2]] in ([], ["system"]):
+        raise Unsupported("there is no conversation yet")
+    declared = {name: definition_digest(definition) for name, definition in tools.items()}
+    searches = find_searches(history, wire, settings.searches)
+    prefixes = prefix_hashes(f"{wire} {scope}", turns)
+    last_load = max((search.at for search in searches if search.result.loaded), default=-1)
+    recalled = ledger.recall(prefixes, turns, declared, last_load)
+    rewrite = dialect.rewrite(request, tools, declared, searches, recalled, settings)
+    unchanged = wire == "lite" and dumps(rewrite.request["input"]) == dumps(history)
+    body = None if unchanged else dumps(rewrite.request)
+    ledger.remember(prefixes[-1], rewrite.plan)
+    helps = (
+        wire == "lite"
+        and not settings.always
+        and recalled[0] is not None
+        and recalled[0].told.listed != rewrite.plan.told.listed
+    )
+    return Outcome(wire, rewrite.request, body, rewrite.announced, parameters_of(tools), always_would_help=helps)
+
+
+def parameters_of(functions: dict[str, Object]) -> Parameters:
+    """Each tool's parameter names, which tell a wrapper's own keys from a real tool's."""
+    found = {}
+    for name, function in functions.items():
+        schema = function.get("parameters")
+        properties = schema.get("properties") if isinstance(schema, dict) else None
+        found[name] = set(properties) if isinstance(properties, dict) else set()
+    return found

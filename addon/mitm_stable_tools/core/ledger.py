@@ -1,0 +1,109 @@
+"""Remembers each conversation's plan, and finds it again by the history's prefix.
+
+Invariants: every plan is saved in memory, and on disk when the disk allows; no fault of the disk reaches the caller;
+a request waits for a lock once at most; no file is ever deleted or overwritten.
+"""
+
+import logging
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from .history import Turn, reply_starts, shortest_predecessor
+from .limits import LEDGER_BYTES, LEDGER_MEMORY_BYTES
+from .plan import Plan
+from .store import Store
+
+FILE_NAME = "stable-tools-ledger.sqlite3"
+logger = logging.getLogger(__name__)
+
+
+class Ledger:
+    def __init__(self, path: Path | None = None) -> None:
+        self._path = path
+        self._memory = Store(":memory:", LEDGER_MEMORY_BYTES)
+        self._disk: Store | None = None
+        self._disk_failed = False  # during the current request
+        self._warned = False
+
+    def close(self) -> None:
+        if self._disk:
+            self._disk.close()
+            self._disk = None
+
+    def recall(
+        self, prefixes: list[bytes], turns: list[Turn], declared: dict[str, str], last_load: int
+    ) -> tuple[Plan | None, int]:
+        """The plan that this request continues, and how many turns that plan has seen."""
+        self._disk_failed = False
+        with self._guarded():
+            self._open()
+        starts = reply_starts(turns)
+        recent = shortest_predecessor(starts)
+        candidates: list[tuple[Plan, int]] = []
+        for length in range(len(turns), 0, -1):
+            if candidates and length < recent:
+                break
+            plans = self._plans(prefixes[length], declared)
+            candidates += [(plan, length) for plan in plans if starts or plan.told.declared == declared]
+
+        def distance(candidate: tuple[Plan, int]) -> tuple[int, bool, int]:
+            """A plan with tools that this request lacks may be another conversation's. A load should add tools."""
+            known = candidate[0].told.declared.items()
+            added = len(declared.items() - known)
+            return len(known - declared.items()), last_load >= candidate[1] and not added, added
+
+        return min(candidates, key=distance, default=(None, 0))
+
+    def remember(self, prefix: bytes, plan: Plan) -> None:
+        self._memory.save(prefix, plan)
+        if self._disk and not self._disk_failed:
+            with self._guarded():
+                self._disk.save(prefix, plan)
+
+    def _plans(self, prefix: bytes, declared: dict[str, str]) -> list[Plan]:
+        plans = self._memory.plans(prefix, declared) if self._memory.knows(prefix) else []
+        if self._disk and not self._disk_failed and not (plans and plans[0].told.declared == declared):
+            with self._guarded():
+                plans += self._disk.plans(prefix, declared) if self._disk.knows(prefix) else []
+        return plans
+
+    def _open(self) -> None:
+        if self._path is None or (self._disk and self._path.exists()):
+            return
+        self.close()
+        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with suppress(FileExistsError):
+            self._path.touch(mode=0o600, exist_ok=False)
+        self._disk = Store(str(self._path), LEDGER_BYTES)
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            self._disk_failed = True
+            outcome = "going on from memory, so a restart may cost a cache miss"
+            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+            if code != sqlite3.SQLITE_BUSY:
+                self.close()
+            if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+                with suppress(OSError):
+                    outcome = self._set_aside() or outcome
+            if not self._warned:
+                self._warned = True
+                logger.warning(f"stable-tools: cannot use the ledger {self._path} ({error}); {outcome}")
+
+    def _set_aside(self) -> str | None:
+        # Under another name, it may be no ledger at all but a file that the user named by mistake.
+        if self._path is None or self._path.name != FILE_NAME:
+            return None
+        kept = f"{self._path}.damaged-{time.time_ns()}"
+        for suffix in ("-wal", "-shm", ""):
+            with suppress(FileNotFoundError):
+                Path(f"{self._path}{suffix}").rename(kept + suffix)
+        self._open()
+        self._disk_failed = False
+        return f"it is kept as {kept}, and a new one has begun"

@@ -1,0 +1,1 @@
+"""Unwrapping replies: bytes in, bytes out."""
