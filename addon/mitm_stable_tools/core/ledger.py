@@ -7,14 +7,14 @@ a request waits for a lock once at most; no file is ever deleted or overwritten.
 import logging
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from .history import Turn, reply_starts, shortest_predecessor
 from .limits import LEDGER_BYTES, LEDGER_MEMORY_BYTES
 from .plan import Plan
-from .store import Store
+from .store import Store, tool_set_of
 
 FILE_NAME = "stable-tools-ledger.sqlite3"
 logger = logging.getLogger(__name__)
@@ -41,13 +41,13 @@ class Ledger:
         with self._guarded():
             self._open()
         starts = reply_starts(turns)
-        recent = shortest_predecessor(starts)
+        recent, tool_set = shortest_predecessor(starts), tool_set_of(declared)
         candidates: list[tuple[Plan, int]] = []
         for length in range(len(turns), 0, -1):
             if candidates and length < recent:
                 break
-            plans = self._plans(prefixes[length], declared)
-            candidates += [(plan, length) for plan in plans if starts or plan.told.declared == declared]
+            plans = self._plans(prefixes[length], tool_set, others=bool(starts), settle=last_load < length)
+            candidates += [(plan, length) for plan in plans]
 
         def distance(candidate: tuple[Plan, int]) -> tuple[int, bool, int]:
             """A plan with tools that this request lacks may be another conversation's. A load should add tools."""
@@ -63,12 +63,18 @@ class Ledger:
             with self._guarded():
                 self._disk.save(prefix, plan)
 
-    def _plans(self, prefix: bytes, declared: dict[str, str]) -> list[Plan]:
-        plans = self._memory.plans(prefix, declared) if self._memory.knows(prefix) else []
-        if self._disk and not self._disk_failed and not (plans and plans[0].told.declared == declared):
+    def _plans(self, prefix: bytes, tool_set: str, *, others: bool, settle: bool) -> list[Plan]:
+        """The plan for this tool set; with `others`, those for other sets too, unless we `settle` for that one."""
+        exact = self._memory.exact(prefix, tool_set) or self._from_disk(lambda disk: disk.exact(prefix, tool_set))
+        if not others or (exact and settle):
+            return exact
+        return exact + self._memory.latest(prefix) + self._from_disk(lambda disk: disk.latest(prefix))
+
+    def _from_disk(self, query: Callable[[Store], list[Plan]]) -> list[Plan]:
+        if self._disk and not self._disk_failed:
             with self._guarded():
-                plans += self._disk.plans(prefix, declared) if self._disk.knows(prefix) else []
-        return plans
+                return query(self._disk)
+        return []
 
     def _open(self) -> None:
         if self._path is None or (self._disk and self._path.exists()):

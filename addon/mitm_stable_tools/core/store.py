@@ -45,7 +45,7 @@ class Damaged(sqlite3.DatabaseError):
     sqlite_errorcode = sqlite3.SQLITE_CORRUPT
 
 
-def _tool_set(declared: dict[str, str]) -> str:
+def tool_set_of(declared: dict[str, str]) -> str:
     return digest(dumps(declared, sort_keys=True))
 
 
@@ -76,18 +76,19 @@ class Store:
     def close(self) -> None:
         self._db.close()
 
-    def plans(self, prefix: bytes, declared: dict[str, str]) -> list[Plan]:
-        """The plan for exactly these tools if there is one, else the latest plans for others."""
-        select = """SELECT catalog, c.body, told, t.body FROM entries
-            LEFT JOIN texts c ON c.digest = catalog LEFT JOIN texts t ON t.digest = told WHERE prefix = ?"""
-        rows = self._db.execute(f"{select} AND tool_set = ?", (prefix, _tool_set(declared))).fetchall()
-        rows = (
-            rows or self._db.execute(f"{select} ORDER BY used DESC LIMIT ?", (prefix, _TOOL_SETS_COMPARED)).fetchall()
-        )
-        return [Plan(_checked(*row[:2]), Told.model_validate(loads(_checked(*row[2:])))) for row in rows]
+    def exact(self, prefix: bytes, tool_set: str) -> list[Plan]:
+        return self._plans("AND tool_set = ?", prefix, tool_set)
 
-    def knows(self, prefix: bytes) -> bool:
-        return self._db.execute("SELECT 1 FROM entries WHERE prefix = ?", (prefix,)).fetchone() is not None
+    def latest(self, prefix: bytes) -> list[Plan]:
+        return self._plans("ORDER BY used DESC LIMIT ?", prefix, _TOOL_SETS_COMPARED)
+
+    def _plans(self, clause: str, *values: object) -> list[Plan]:
+        rows = self._db.execute(
+            f"""SELECT catalog, c.body, told, t.body FROM entries
+            LEFT JOIN texts c ON c.digest = catalog LEFT JOIN texts t ON t.digest = told WHERE prefix = ? {clause}""",
+            values,
+        ).fetchall()
+        return [Plan(_checked(*row[:2]), Told.model_validate(loads(_checked(*row[2:])))) for row in rows]
 
     def save(self, prefix: bytes, plan: Plan) -> None:
         told = dumps(plan.told.model_dump(mode="json"))
@@ -97,7 +98,7 @@ class Store:
             self._db.execute(
                 """INSERT INTO entries VALUES (?, ?, ?, ?, ?)
                 ON CONFLICT DO UPDATE SET catalog = excluded.catalog, told = excluded.told, used = excluded.used""",
-                (prefix, _tool_set(plan.told.declared), texts[0][0], texts[1][0], time.time()),
+                (prefix, tool_set_of(plan.told.declared), texts[0][0], texts[1][0], time.time()),
             )
             self._drop_oldest(4, before=_expiry())
             while self._size() > self._max_bytes and self._drop_oldest(4, before=float("inf")):

@@ -15,6 +15,7 @@ class Assembler:
         self._parameters = parameters
         self._by_id: dict[str, Call] = {}
         self._by_index: dict[int, Call] = {}
+        self._index_drifts = False
 
     def add(self, delta: Object) -> Call | None:
         function = delta["function"] if isinstance(delta.get("function"), dict) else {}
@@ -28,8 +29,9 @@ class Assembler:
             call = Call()
             call.provider_index = index
             self.calls.append(call)
-        if index is not None:
-            self._by_index[index] = call
+            if index is not None:
+                self._by_index[index] = call
+        self._index_drifts = self._index_drifts or index not in (None, call.provider_index)
         if call_id and (not call.ids or call_id not in self._by_id):
             call.ids.append(call_id)
             self._by_id[call_id] = call
@@ -51,27 +53,23 @@ class Assembler:
         call = indexed or last
         if not name:
             if call_id and call.ids:  # a fresh id on a fragment, or the id of a call whose name is still to come
-                starts = (call.closed and bool(fragment.strip())) or (not fragment and (new_index or call.closed))
-                return None if starts else call
-            return last if call.closed and not last.fragments else call
+                return None if call.closed or (new_index and not fragment) else call
+            return last if call.closed and (self._index_drifts or not last.fragments) else call
+        new_id = bool(call_id and call.ids)
         if not call.name:
-            return None if new_index and call_id and call.ids else call
+            return None if new_index and new_id else call
         if self._is_another(call, name, fragment, new_index):
             return None
-        if new_index or (call_id and call.ids):
-            if name != call.name:
-                return call if not new_index and self._is_split_name(call.name + name) else None
-            fresh_ids = len(call.ids) > 1 and not new_index
-            if not fragment.strip() and fresh_ids:
-                return call
-            # Under a new index, only a call that is under way goes on; one with no arguments yet may have none at all.
-            under_way = bool(call.fragments) or not new_index or not call_id
-            return (
-                call
-                if fragment and under_way and not call.closed and not (new_index and call_id and fragment[0] == "{")
-                else None
-            )
-        return call
+        if not new_index and not new_id:
+            return call
+        if name != call.name:
+            return call if not new_index and self._is_split_name(call.name + name) else None
+        # The same name again: a second call to that tool, or a provider that repeats the name.
+        if not fragment.strip() and len(call.ids) > 1 and not new_index:
+            return call
+        if new_index and new_id and (not call.fragments or fragment.startswith("{")):
+            return None
+        return call if fragment and not call.closed else None
 
     def _is_another(self, call: Call, name: str, fragment: str, new_index: bool) -> bool:
         if call.name and call.fragments and name != call.name:

@@ -1,0 +1,77 @@
+import sqlite3
+import time
+from contextlib import closing
+
+import pytest
+
+from mitm_stable_tools.core import ledger
+from tests.support.rewriting import Rewriting, assert_extends, assert_nothing_hidden
+from tests.support.wire import BASE, FIRST, LOADED, names, request, tool, user
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "new folder" / ledger.FILE_NAME
+
+
+def once(path, body):
+    rewrite = Rewriting(path)
+    with closing(rewrite.ledger):
+        return rewrite(body)
+
+
+def execute(path, statement):
+    with closing(sqlite3.connect(path)) as db, db:
+        return db.execute(statement).fetchall()
+
+
+def test_a_restart_costs_nothing_and_the_file_is_private(path):
+    assert_extends(once(path, FIRST), once(path, LOADED))
+    assert path.stat().st_mode & 0o777 == 0o600
+    assert b"Does Cron" in path.read_bytes()
+    assert b"hello" not in path.read_bytes()
+
+
+def test_entries_expire_with_their_texts(path, monkeypatch):
+    once(path, FIRST)
+    later = time.time() + 31 * 86400
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert "Cron" in names(once(path, LOADED))
+    assert execute(path, "SELECT count(*) FROM texts") == [(2,)]
+
+
+def test_the_oldest_entries_go_when_it_is_full(path, monkeypatch):
+    monkeypatch.setattr(ledger, "LEDGER_BYTES", 400_000)
+    rewrite = Rewriting(path)
+    for number in range(200):
+        rewrite(request([user(str(number))], [*BASE, tool("Big", f"{number} " * 5000)]))
+    before = rewrite(FIRST)
+    rewrite.ledger.close()
+    assert path.stat().st_size < 500_000
+    assert_extends(before, once(path, LOADED))
+
+
+def test_an_altered_text_is_never_used(path, caplog):
+    once(path, FIRST)
+    execute(path, "UPDATE texts SET body = CAST(replace(CAST(body AS TEXT), 'Does Bash', 'Does Harm') AS BLOB)")
+    assert_nothing_hidden(LOADED, once(path, LOADED))
+    assert len(caplog.records) == len(list(path.parent.glob("*.damaged-*[0-9]"))) == 1
+
+
+def test_deleting_it_while_in_use_starts_a_new_one(path):
+    rewrite = Rewriting(path)
+    rewrite(FIRST)
+    path.unlink()
+    before = rewrite(LOADED)
+    rewrite.ledger.close()
+    assert once(path, LOADED) == before
+
+
+@pytest.mark.parametrize("kind", ["text", "database"])
+def test_a_file_named_by_mistake_is_left_as_it_is(tmp_path, kind, caplog):
+    path = tmp_path / "mine"
+    path.write_text("notes " * 100) if kind == "text" else execute(path, "CREATE TABLE mine (a)")
+    content, rewrite = path.read_bytes(), Rewriting(path)
+    assert_extends(rewrite(FIRST), rewrite(LOADED))
+    assert path.read_bytes() == content
+    assert len(caplog.records) == 1
