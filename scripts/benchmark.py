@@ -35,18 +35,19 @@ from tests.support.wire import (
     wrap,
 )
 
-CODE = 'def total(rows):\n    """Adds up the prices \u2192 cents."""\n    return sum(row["price"] * row["count"] for row in rows)\n\n'
+CODE = 'def total(rows):\n    """Adds up."""\n    return sum(row["price"] * row["count"] for row in rows)\n\n'
 TOOLS = [*BASE, *(tool(f"Tool{number}", CODE * 25) for number in range(12))]
 
 
-def conversation(steps, opening="hello", tools=TOOLS, result_size=3500):
+def conversation(steps, opening="hello", tools=TOOLS, result_size=3500, non_ascii_every=5):
     """Each step is a call and its result, a file's worth of code. One tool has been loaded."""
     messages = [system(CODE * 50), user(opening), *search("s", "select:Cron")]
     for step in range(steps):
+        text = (CODE * 40)[:result_size] + "\u2192" * (step % non_ascii_every == 0)
         name = "Cron" if step % 10 == 0 else "Bash"
         messages += [
             calling((f"call_{step}", name, {"title": f"file{step}.py"})),
-            result(f"call_{step}", (CODE * 40)[:result_size]),
+            result(f"call_{step}", text),
         ]
     first = request(messages[:2], tools)
     return [
@@ -54,9 +55,9 @@ def conversation(steps, opening="hello", tools=TOOLS, result_size=3500):
     ]
 
 
-def growing(size):
+def growing(size, non_ascii_every=5):
     """Requests of about `size` bytes, each one step longer than the last, as in a real session."""
-    first, body = conversation(size // 4200 - 11, opening=str(size))
+    first, body = conversation((size - 45_000) // 4230, f"{size} {non_ascii_every}", non_ascii_every=non_ascii_every)
     yield first
     head, _, tail = body.partition(b'], "tools"')
     for step in itertools.count():
@@ -82,15 +83,18 @@ def timed(connection, body):
 def latency(connections, rounds):
     print("| Case | Direct | Bare mitmdump | Addon | Ratio |\n|---|--:|--:|--:|--:|")
     for label, bodies in (
-        ("request", growing(500_000)),
-        ("request", growing(5_000_000)),
-        ("reply", itertools.repeat(json.dumps(request([user("LONG")])).encode())),
+        ("{:.1f} MB request", growing(500_000)),
+        ("{:.1f} MB request", growing(5_000_000)),
+        ("{:.1f} MB request, every result non-ASCII", growing(500_000, 1)),
+        ("{:.1f} MB request, every result non-ASCII", growing(5_000_000, 1)),
+        ("Reply of 2,000 text events", itertools.repeat(json.dumps(request([user("LONG")])).encode())),
     ):
         times = []
         for body in itertools.islice(bodies, rounds + 3):
-            times.append([timed(connection, body) for connection in connections])
+            # The pause keeps one proxy's work after a reply from slowing the next one's turn.
+            times.append([time.sleep(0.03) or timed(connection, body) for connection in connections])
         direct, bare, addon = map(statistics.median, zip(*times[3:], strict=True))
-        case = f"{len(body) / 1e6:.1f} MB request" if label == "request" else "Reply of 2,000 text events"
+        case = label.format(len(body) / 1e6)
         print(f"| {case} | {direct:.1f} ms | {bare:.1f} ms | {addon:.1f} ms | {addon / bare:.2f}x |", flush=True)
 
 

@@ -1,7 +1,7 @@
 """Rewrites a Chat Completions request. Builds new objects, so a refusal leaves nothing half done."""
 
 from .announce import LISTED_TOOLS, REMINDER_TAGS, WRAPPER_TOOL, announce
-from .content import append, surround
+from .content import Content, append, surround
 from .jsontext import EXACT, Object, dumps, loads
 from .limits import Unsupported
 from .nudge import freeze_nudge
@@ -71,32 +71,31 @@ def _check_expressible(request: Object, functions: dict[str, Object], catalog: l
 
 
 def _messages(messages: list[Object], told: Told, searches: list[Search], settings: Settings) -> list[Object]:
-    listed = set(told.listed)
-    loads_at = {search.at: search.result for search in searches if search.result.loaded}
-    forwarded = []
+    forwarded, listed = list(messages), set(told.listed)
+
+    def edit(at: int, **changes: object) -> None:
+        forwarded[at] = {**forwarded[at], **changes}
+
+    def content(at: int) -> Content:
+        current: Content = forwarded[at].get("content")
+        return current
+
+    loaded = {search.at: search.result.rest for search in searches if search.result.loaded}
     for at, message in enumerate(messages):
-        if at in told.inserts:
-            forwarded.append({"role": "user", "content": told.inserts[at]})
-        role, content = message["role"], message.get("content")
-        if at in loads_at:
-            content = append(loads_at[at].rest, told.notes.get(at, LISTED_TOOLS))
-        else:
-            if isinstance(content, list):
-                content = list(map(_spell_reference, content))
-            if at in told.notes:
-                content = append(content, told.notes[at])
-        if at == 0 and role in ("system", "developer"):
-            content = freeze_nudge(content, told.listed)
-        elif role == "system" and settings.system_in_place:
-            message, content = {**message, "role": "user"}, surround(content, *REMINDER_TAGS)
-        if content is not message.get("content"):
-            message = {**message, "content": content}
-        if message.get("tool_calls"):
-            calls = [call if call["function"]["name"] in listed else _wrap(call) for call in message["tool_calls"]]
-            message = {**message, "tool_calls": calls}
-        forwarded.append(message)
-    if len(messages) in told.inserts:
-        forwarded.append({"role": "user", "content": told.inserts[len(messages)]})
+        if type(parts := message.get("content")) is list:
+            edit(at, content=list(map(_spell_reference, parts)))
+        for call in message.get("tool_calls") or ():
+            if call["function"]["name"] not in listed:
+                edit(at, tool_calls=[_encoded(each, listed) for each in message["tool_calls"]])
+                break
+        if at and message["role"] == "system" and settings.system_in_place:
+            edit(at, role="user", content=surround(content(at), *REMINDER_TAGS))
+    if messages[0]["role"] in ("system", "developer"):
+        edit(0, content=freeze_nudge(content(0), told.listed))
+    for at, note in (dict.fromkeys(loaded, LISTED_TOOLS) | told.notes).items():
+        edit(at, content=append(loaded.get(at, content(at)), note))
+    for at in sorted(told.inserts, reverse=True):
+        forwarded.insert(at, {"role": "user", "content": told.inserts[at]})
     return forwarded
 
 
@@ -106,8 +105,10 @@ def _spell_reference(part: Object) -> Object:
     return part
 
 
-def _wrap(call: Object) -> Object:
+def _encoded(call: Object, listed: set[str]) -> Object:
     function = call["function"]
+    if function["name"] in listed:
+        return call
     return {
         **call,
         "function": {**function, "name": WRAPPER, "arguments": wrapped(function["name"], function.get("arguments"))},

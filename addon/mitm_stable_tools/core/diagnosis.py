@@ -7,7 +7,7 @@ from itertools import count
 
 from .content import text_of
 from .engine import Outcome
-from .history import SYSTEM_PROMPT, reply_starts, shortest_predecessor, turns_of
+from .history import SYSTEM_PROMPT, last_replies, shortest_predecessor, turns_of
 from .jsontext import Object, dumps
 from .shapes import HISTORY, Wire
 from .usage import Usage
@@ -116,9 +116,9 @@ def _fingerprint(scope: str, request: Object, wire: Wire) -> tuple[Fingerprint, 
         array("q", map(hash, turns)),
         array("q", map(_content_hash, history)),
         array("q", map(_reasoning_hash, history)),
-        max((at for at, turn in enumerate(turns) if turn.role == "system"), default=0),
+        max((at for at, (role, _, _) in enumerate(turns) if role == "system"), default=0),
     )
-    return fingerprint, reply_starts(turns)
+    return fingerprint, last_replies(turns)
 
 
 def _content_hash(entry: Object) -> int:

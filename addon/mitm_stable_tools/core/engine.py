@@ -1,9 +1,10 @@
 """Decides what a request is and what to forward. The proxy, `replay` and `probe` all go through here."""
 
 from dataclasses import dataclass, field
+from itertools import chain
 
 from . import chat, lite
-from .history import prefix_hashes, turns_of
+from .history import SYSTEM_PROMPT, prefix_hashes, turns_of
 from .jsontext import Object, dumps, loads
 from .ledger import Ledger
 from .limits import NESTING, REQUEST_BYTES, Unsupported, over
@@ -73,17 +74,18 @@ def _rewrite(request: Object, wire: Wire, scope: str, settings: Settings, ledger
         return Outcome(wire, request, always_would_help=helps)
     history = request[HISTORY[wire]]
     turns = turns_of(history, wire)
-    if [turn.role for turn in turns[:2]] in ([], ["system"]):
+    if turns in ([], [SYSTEM_PROMPT]):
         raise Unsupported("there is no conversation yet")
     declared = {name: definition_digest(definition) for name, definition in tools.items()}
     searches = find_searches(history, wire, settings.searches)
     prefixes = prefix_hashes(f"{wire} {scope}", turns)
+    whole = next(prefixes)
     last_load = max((search.at for search in searches if search.result.loaded), default=-1)
-    recalled = ledger.recall(prefixes, turns, declared, last_load)
+    recalled = ledger.recall(chain([whole], prefixes), turns, declared, last_load)
     rewrite = dialect.rewrite(request, tools, declared, searches, recalled, settings)
     unchanged = wire == "lite" and dumps(rewrite.request["input"]) == dumps(history)
     body = None if unchanged else dumps(rewrite.request)
-    ledger.remember(prefixes[-1], rewrite.plan)
+    ledger.remember(whole[1], rewrite.plan)
     helps = (
         wire == "lite"
         and not settings.always

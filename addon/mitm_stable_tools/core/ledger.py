@@ -7,11 +7,11 @@ a request waits for a lock once at most; no file is ever deleted or overwritten.
 import logging
 import sqlite3
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from .history import Turn, reply_starts, shortest_predecessor
+from .history import Turn, last_replies, shortest_predecessor
 from .limits import LEDGER_BYTES, LEDGER_MEMORY_BYTES
 from .plan import Plan
 from .store import Store, tool_set_of
@@ -34,20 +34,22 @@ class Ledger:
             self._disk = None
 
     def recall(
-        self, prefixes: list[bytes], turns: list[Turn], declared: dict[str, str], last_load: int
+        self, prefixes: Iterable[tuple[int, bytes]], turns: list[Turn], declared: dict[str, str], last_load: int
     ) -> tuple[Plan | None, int]:
         """The plan that this request continues, and how many turns that plan has seen."""
         self._disk_failed = False
         with self._guarded():
             self._open()
-        starts = reply_starts(turns)
+        starts = last_replies(turns)
         recent, tool_set = shortest_predecessor(starts), tool_set_of(declared)
         candidates: list[tuple[Plan, int]] = []
-        for length in range(len(turns), 0, -1):
+        for length, prefix in prefixes:
             if candidates and length < recent:
                 break
-            plans = self._plans(prefixes[length], tool_set, others=bool(starts), settle=last_load < length)
+            plans = self._plans(prefix, tool_set, others=bool(starts), settle=last_load < length)
             candidates += [(plan, length) for plan in plans]
+            if plans and plans[0].told.declared == declared and last_load < length:
+                break  # nothing shorter can be closer
 
         def distance(candidate: tuple[Plan, int]) -> tuple[int, bool, int]:
             """A plan with tools that this request lacks may be another conversation's. A load should add tools."""

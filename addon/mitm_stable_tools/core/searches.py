@@ -30,17 +30,17 @@ class Search(NamedTuple):
 
 def find_searches(history: list[Object], wire: Wire, search_tools: set[str]) -> list[Search]:
     searches = []
-    queries: dict[object, object] = {}
+    queries: dict[object, object] = {}  # of searches that await their result
     id_key, content_key = ("tool_call_id", "content") if wire == "chat" else ("call_id", "output")
     for at, entry in enumerate(history):
-        if entry.get("role") == "tool" or entry.get("type") == "function_call_output":
-            if entry.get(id_key) in queries:
-                selected = selected_names(queries.pop(entry.get(id_key)))
-                searches.append(Search(at, selected, read_result(entry.get(content_key))))
-            continue
-        for call_id, function in calls_of(entry):
-            if function.get("name") in search_tools:
-                queries[call_id] = function.get("arguments")
+        if "tool_calls" in entry or "arguments" in entry:
+            for call_id, function in calls_of(entry):
+                if function.get("name") in search_tools:
+                    queries[call_id] = function.get("arguments")
+        if queries and entry.get(id_key) in queries and (entry.get("role") == "tool" or "output" in entry):
+            searches.append(
+                Search(at, selected_names(queries.pop(entry.get(id_key))), read_result(entry.get(content_key)))
+            )
     return searches
 
 

@@ -1,6 +1,7 @@
 """The hooks that rewrite requests, relay replies and report on each exchange."""
 
-from collections import Counter
+import asyncio
+from collections import Counter, deque
 from dataclasses import dataclass
 
 from mitmproxy import ctx, http
@@ -8,7 +9,7 @@ from mitmproxy import ctx, http
 from ..core import chat, engine
 from ..core.diagnosis import Diagnosis, Diagnostician
 from ..core.jsontext import loads
-from ..core.limits import REQUEST_BYTES, Unsupported
+from ..core.limits import MIB, REQUEST_BYTES, Unsupported
 from ..core.plan import Parameters
 from ..core.shapes import Wire
 from . import log
@@ -17,6 +18,11 @@ from .credentials import scope_of
 from .options import Options
 from .record import Record, Summary, record_of
 from .relay import Relay
+
+_DIAGNOSED_AT_ONCE_BYTES = 200_000
+_DIAGNOSIS_DELAY_SECONDS = 0.25
+_REPORT_DELAY_SECONDS = 0.002
+_REQUEST_FIELDS = ("wire", "model", "account", "settings", "rewritten", "announced")
 
 
 @dataclass
@@ -35,7 +41,13 @@ class Rewriter:
         self._options = options
         self._diagnostician = Diagnostician()
         self._open: dict[str, _Exchange] = {}
+        self._undiagnosed: deque[tuple[_Exchange, str, engine.Outcome]] = deque()
+        self._timer: asyncio.TimerHandle | None = None
         self._totals: Counter[str] = Counter()
+
+    def running(self) -> None:
+        # Freeing one large block makes glibc keep blocks up to that size, not fault them in anew for each request.
+        bytes(20 * MIB)
 
     def request(self, flow: http.HTTPFlow) -> None:
         wire = engine.wire_of(flow.request.method, flow.request.path)
@@ -67,6 +79,7 @@ class Rewriter:
     error = response
 
     def done(self) -> None:
+        self._diagnose()  # so that the reports below do not wait
         for exchange in list(self._open.values()):
             self._close(exchange.flow, "the proxy stopped")
         total = self._totals
@@ -92,7 +105,12 @@ class Rewriter:
             problem=outcome.refusal and f"request forwarded untouched: {outcome.refusal}",
         )
         record = Record(summary, body if summary.rewritten and _flows_are_kept() else None)
-        diagnosis = self._diagnostician.examine(scope, outcome)
+        exchange = _Exchange(flow, record, parameters=outcome.parameters if outcome.wrapped else None)
+        self._undiagnosed.append((exchange, scope, outcome))
+        if len(body) < _DIAGNOSED_AT_ONCE_BYTES:
+            self._diagnose()
+        elif self._timer is None:  # the provider can be working meanwhile
+            self._timer = asyncio.get_running_loop().call_later(_DIAGNOSIS_DELAY_SECONDS, self._diagnose)
         if _flows_are_kept():
             record.attach(flow)
         if outcome.body is not None:
@@ -101,7 +119,18 @@ class Rewriter:
             self._totals["rewritten"] += 1
             flow.request.headers.pop("content-encoding", None)
             flow.request.content = outcome.body
-        return _Exchange(flow, record, diagnosis, outcome.parameters if outcome.wrapped else None)
+        return exchange
+
+    def _diagnose(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+        while self._undiagnosed:
+            exchange, scope, outcome = self._undiagnosed.popleft()
+            try:
+                exchange.diagnosis = self._diagnostician.examine(scope, outcome)
+            except Exception as error:
+                log.warn(f"no diagnosis: {log.describe_bug(error)}")
 
     def _resend(self, flow: http.HTTPFlow, record: Record) -> _Exchange:
         """A replayed flow is already rewritten. It goes as it is, and its new reply is unwrapped."""
@@ -122,18 +151,23 @@ class Rewriter:
         summary, record.provider_reply = record.summary, provider_reply
         if relay and relay.reply:
             summary.calls, summary.usage = relay.reply.calls(), relay.reply.usage()
-        if exchange.diagnosis:
-            summary.verdict = exchange.diagnosis.verdict(summary.usage)
         status = flow.response.status_code if flow.response else 200
         trouble = (
             (relay and relay.problem) or (failure and f"aborted: {failure}") or (status >= 400 and f"HTTP {status}")
         )
         summary.aborted, summary.problem = bool(failure), "; ".join(filter(None, [summary.problem, trouble or ""]))
-        if _flows_are_kept():
-            record.attach(flow)
-        self._report(summary, broke=bool(exchange.diagnosis and exchange.diagnosis.cause))
+        if self._undiagnosed and not _flows_are_kept():  # first let the client have the end of the body
+            asyncio.get_running_loop().call_later(_REPORT_DELAY_SECONDS, self._report, exchange, record)
+        else:
+            self._report(exchange, record)
 
-    def _report(self, summary: Summary, broke: bool) -> None:
+    def _report(self, exchange: _Exchange, record: Record) -> None:
+        self._diagnose()
+        summary, broke = record.summary, bool(exchange.diagnosis and exchange.diagnosis.cause)
+        if exchange.diagnosis:
+            summary.verdict = exchange.diagnosis.verdict(summary.usage)
+        if _flows_are_kept():
+            record.attach(exchange.flow)
         self._totals.update(
             announced=len(summary.announced), unwrapped=sum(c.unwrapped for c in summary.calls), breaks=broke
         )
@@ -143,9 +177,6 @@ class Rewriter:
             log.warn(summary.line())
         elif summary.rewritten or "missed" in summary.verdict:
             log.info(summary.line())
-
-
-_REQUEST_FIELDS = ("wire", "model", "account", "settings", "rewritten", "announced")
 
 
 def _flows_are_kept() -> bool:
