@@ -21,6 +21,7 @@ from tests.support.wire import (
     user,
 )
 
+MARKER = "Valid tool names for this turn are exactly "
 CRON = [*BASE, tool("Cron")]
 
 
@@ -103,14 +104,14 @@ def test_calls_outside_the_catalog_are_wrapped_the_same_before_and_after_their_l
 def test_the_nudge_is_constant_and_text_around_it_is_kept():
     def nudged(body, neighbours):
         listed = ", ".join(f"`{name}`" for name in names(body))
-        text = f"Intro. Valid tool names for this turn are exactly {listed}. Call only listed names here.{neighbours} Go.\nEnd"
+        text = f"Intro. {MARKER}{listed}. Call only listed names here.{neighbours} Go.\nEnd"
         return {**body, "messages": [system(text), *body["messages"][1:]]}
 
     rewrite = Rewriting()
     before = rewrite(nudged(FIRST, " Do not use neighboring-agent tool names `Cron`, `LS` at all."))
     assert_extends(before, rewrite(nudged(LOADED, "")))
     text = before["messages"][0]["content"]
-    assert text.startswith(f"Intro. Valid tool names for this turn are exactly `Bash`, `ToolSearch`, `{WRAPPER}`.")
+    assert text.startswith(f"Intro. {MARKER}`Bash`, `ToolSearch`, `{WRAPPER}`.")
     assert text.endswith(" Go.\nEnd")
     assert "only listed" not in text
 

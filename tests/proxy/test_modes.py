@@ -139,7 +139,8 @@ def test_without_always_the_diagnosis_suggests_it(proxy, provider):
 
 
 def test_responses_lite_input_only_grows(start, provider):
-    completed = b'event: response.completed\ndata: {"response":{"usage":{"input_tokens":9,"input_tokens_details":{"cached_tokens":8}}}}\n\n'
+    counters = b'{"input_tokens":9,"input_tokens_details":{"cached_tokens":8}}'
+    completed = b'event: response.completed\ndata: {"response":{"usage":%b}}\n\n' % counters
     provider.answer = lambda _: Answer([completed])
     proxy, history, loaded = start("--set", "stable_tools_models=GPT-*"), [], []
     before = forwarded(proxy, provider, lite.FIRST, path="/v1/responses")["input"]

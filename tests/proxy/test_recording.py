@@ -126,7 +126,8 @@ def test_mitmweb_shows_replays_and_forgets(start, provider):
             assert expected in view
         assert KEY.encode() not in web.get("/flows/dump").content
 
-        web.post(f"/flows/{flow['id']}/replay").raise_for_status()
+        web.cookies.set("_mitmproxy_xsrf", "00ff")
+        web.post(f"/flows/{flow['id']}/replay", headers={"x-xsrftoken": "00ff"}).raise_for_status()
         assert proxy.logged("unwrapped 1, cached 900 of 1000 tokens; replayed") == 1
         assert (json.loads(provider.last_body), provider.last_headers["authorization"]) == (sent, f"Bearer {KEY}")
 

@@ -87,6 +87,8 @@ class Scrubber:
     def _prose(self, line: str) -> str:
         if not line.strip() or (len(line) <= 40 and " " not in line) or line in self.names:
             return self.word(line)
+        if len(line) > 40 and 2 * sum(map(str.isdigit, line)) > len(line):  # numerals take more tokens than words
+            return " ".join(str(1000 + 35 * byte) for byte in self.noise(line, len(line) // 5))
         return " ".join(self._filler(line, max(3, round(len(line) / _CHARACTERS_PER_WORD))))
 
     def _filler(self, text: str, count: int) -> list[str]:

@@ -1,0 +1,121 @@
+import json
+
+import pytest
+from mitmproxy.addons.savehar import SaveHar
+
+from mitm_stable_tools.cli.replay import tokens
+from mitm_stable_tools.proxy.record import KEY
+from tests.support import lite
+from tests.support.commands import flow_of, report_of, run, save
+from tests.support.wire import BASE, FIRST, LOADED, WRAPPER, reply, request, said, tool, usage, user
+
+LONG = [
+    {**body, "messages": [body["messages"][0], user("word " * 2000), *body["messages"][2:]]} for body in (FIRST, LOADED)
+]
+
+
+@pytest.fixture
+def flows():
+    return [flow_of(LONG[0]), flow_of(LONG[1], reply(("c", "Cron", '{"a":1}'), counters=usage(2500, 64)))]
+
+
+def test_the_demonstration():
+    done = run("replay")
+    assert done.exit_code == 0
+    assert "Cache breaks: 2 without the addon, 0 with it" in done.stdout
+    assert "The provider was scripted" in done.stdout
+
+
+@pytest.mark.parametrize("form", ["flows", "har"])
+@pytest.mark.parametrize("method", [tokens.DEEPSEEK, tokens.ESTIMATE])
+def test_a_session_recorded_without_the_addon(tmp_path, flows, form, method, monkeypatch):
+    if method == tokens.ESTIMATE:
+        monkeypatch.setattr(tokens, "_tokenizer", lambda: None)
+    path = save(tmp_path / "file", *flows)
+    if form == "har":
+        path.write_text(json.dumps(SaveHar().make_har(flows)), encoding="utf-8-sig")
+    status, report = report_of(path, "--price", "*flash=0/2")
+    [conversation] = report["conversations"]
+    second = conversation["requests"][1]
+    assert (status, conversation["counted_with"]) == (0, [method])
+    assert second["without_addon"]["breaks"] == ["tool Cron was added"]
+    assert second["without_addon"]["cached"] < 500 < 2000 < second["with_addon"]["cached"]
+    assert second["with_addon"]["cost_usd"] == pytest.approx(
+        (second["with_addon"]["prompt"] - second["with_addon"]["cached"]) * 2e-6
+    )
+    assert (second["recorded_usage"]["cached"], second["recorded_with_addon"]) == (64, False)
+
+
+def test_a_remaining_break_exits_1_and_options_can_be_tried(tmp_path):
+    bodies = request([user()], [tool("A")]), request([user(), said(), user()], [tool("A"), tool("B")])
+    path = save(tmp_path / "file", *map(flow_of, bodies))
+    done = run("replay", path)
+    assert done.exit_code == 1
+    assert "flow 2: BREAK REMAINS: tool B was added; --set stable_tools_always=true" in done.stdout
+    assert run("replay", path, "--set", "stable_tools_always=true").exit_code == 0
+
+
+def test_a_wrong_call_exits_1(tmp_path):
+    status, report = report_of(save(tmp_path / "file", flow_of(LOADED, reply(("c", WRAPPER, '{"arguments":{}}')))))
+    assert (status, report["wrong_calls"], report["breaks"]) == (1, 1, 0)
+
+
+def test_responses_lite(tmp_path):
+    bodies = lite.FIRST, lite.lite(lite.load("s", "select:A"), "A")
+    path = save(tmp_path / "file", *(flow_of(body, url="https://codex.invalid/responses") for body in bodies))
+    assert "stable_tools_models" in run("replay", path).stderr
+    status, report = report_of(path, "--set", "stable_tools_models=gpt-*")
+    assert (status, report["conversations"][0]["without_addon"]["breaks"]) == (0, ["tool A was added"])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "empty"),
+        (b"hello", "not a mitmproxy"),
+        (b'{"a":1}', "not a mitmproxy"),
+        (b"2:{}}", "not a mitmproxy"),
+        (None, "No such file"),
+    ],
+)
+def test_unreadable_files_are_named_and_others_still_reported(tmp_path, flows, content, message):
+    if content is not None:
+        (tmp_path / "bad").write_bytes(content)
+    done = run("replay", tmp_path / "bad", save(tmp_path / "good", *flows))
+    assert done.exit_code == 2
+    assert message in done.stderr
+    assert "good, conversation 1" in done.stdout
+
+
+def test_a_truncated_file_and_a_newer_format(tmp_path, flows):
+    newer = flow_of(FIRST)
+    newer.metadata[KEY] = {"version": 99}
+    path = save(tmp_path / "file", newer, *flows)
+    path.write_bytes(path.read_bytes()[:-100])
+    status, report = report_of(path)
+    assert (status, len(report["conversations"][0]["requests"])) == (2, 1)
+    assert "newer version" in report["problems"][0]
+    assert "truncated or damaged after 2 flows" in report["problems"][1]
+
+
+def test_text_from_traffic_stays_text(tmp_path):
+    name = "<script>[/bold]\x1b[2J\ud83d"
+    path = save(
+        tmp_path / "file",
+        flow_of({**FIRST, "model": f"glm{name}"}),
+        flow_of({**LOADED, "model": f"glm{name}", "tools": [*BASE, tool(name)]}),
+    )
+    done = run("replay", path, "--html", tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text()
+    assert "<script>[/bold]\\x1b[2J\\ud83d was added" in done.stdout
+    assert "<script" not in page
+    assert page.count("<rect") == 8
+    assert report_of(path)[0] == 0
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [("--price", "0,3/1"), ("--price", "nan/1"), ("--set", "color=red"), ("--set", "stable_tools_always=perhaps")],
+)
+def test_bad_arguments(arguments):
+    assert run("replay", *arguments).exit_code == 2

@@ -1,0 +1,119 @@
+import json
+from itertools import accumulate
+
+import pytest
+from mitmproxy import io
+
+from mitm_stable_tools.cli.flows import recorded
+from tests.support import lite
+from tests.support.client import post
+from tests.support.commands import flow_of, report_of, run, save
+from tests.support.provider import Answer
+from tests.support.rewriting import unwrapped
+from tests.support.wire import (
+    BASE,
+    DONE,
+    WRAPPER,
+    calling,
+    delta,
+    event,
+    parsed_calls,
+    pieces,
+    reply,
+    request,
+    result,
+    search,
+    system,
+    tool,
+    user,
+    wrap,
+)
+
+ARGUMENTS = {"title": "SECRET value", "SECRET_key": 4111111111111111, "id": ["SECRET"]}
+IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,SECRET"}}
+CRON = tool("Cron", "SECRET description", ["title", "SECRET_parameter"], default=4111111111111111)
+OPENING = [
+    system("SECRET system\nx-anthropic-billing-header: SECRET"),
+    user([{"type": "text", "text": "SECRET prose"}, IMAGE]),
+]
+LATER = [
+    *search("SECRET-id", "select:Cron,SECRET"),
+    *search("s2", "SECRET words", '[{"type":"tool_reference","tool_name":"Cron"},{"type":"text","text":"SECRET"}]'),
+    {**calling(("c", "Cron", ARGUMENTS), ("d", "Bash", '{"cut":"SECRET')), "reasoning_content": "SECRET thought"},
+    result("c", "[ocx] empty tool output: SECRET"),
+    result("d", "Loaded tool SECRET.\ncard 4111111111111111 4111111111111111 4111111111111111"),
+]
+BODIES = [request(OPENING, user="SECRET"), request(OPENING + LATER, [*BASE, CRON], metadata={"SECRET": "SECRET"})]
+
+
+def scrubbed(source):
+    target = source.with_name("scrubbed")
+    assert run("scrub", source, target).exit_code == 0
+    assert b"secret" not in target.read_bytes().lower()
+    assert b"4111111111111111" not in target.read_bytes()
+    return target
+
+
+def breaks(path, *options):
+    return [
+        (each["without_addon"]["breaks"], each["with_addon"]["breaks"])
+        for each in report_of(path, *options)[1]["conversations"]
+    ]
+
+
+def test_planted_secrets_go_and_cache_behaviour_stays(start, provider, tmp_path):
+    events = [
+        b": SECRET\n\n",
+        event({"content": "SECRET text"}),
+        *reply(("e", WRAPPER, wrap("Cron", ARGUMENTS)), size=40),
+    ]
+    provider.answer = lambda _: Answer(events, headers={"x-trace": "SECRET"})
+    proxy = start("-w", source := tmp_path / "raw")
+    for body in BODIES:
+        post(
+            proxy,
+            body,
+            path="/SECRET/chat/completions?team=SECRET",
+            headers={"x-note": "SECRET", "user-agent": "SECRET"},
+        )
+    post(proxy, b"SECRET", path="/other")
+    proxy.stop()
+    target = scrubbed(source)
+    assert breaks(target) == breaks(source) == [(["tool Cron was added"], [])]
+    assert report_of(target)[0] == 0
+    exchange = recorded(io.read_flows_from_paths([target])[1])
+    [(_, name, arguments)] = parsed_calls(exchange.client_reply)
+    assert parsed_calls(unwrapped([exchange.provider_reply])) == parsed_calls(exchange.client_reply)
+    assert (name, len(arguments)) == ("Cron", 3)
+    assert b"Tool loaded: Cron" in exchange.flow.request.content
+    first = target.read_bytes()
+    assert scrubbed(source).read_bytes() == first
+
+
+def test_comments_hosts_and_dialects_in_a_recording_without_the_addon(tmp_path):
+    cumulative = [delta("", "Cron", "c"), *map(delta, accumulate(pieces(json.dumps(ARGUMENTS), 9))), DONE]
+    flows = [
+        flow_of(body, cumulative, "https://secret.example/chat/completions", {"authorization": "SECRET"})
+        for body in BODIES
+    ]
+    flows[0].comment, flows[0].metadata["note"] = "SECRET", "SECRET"
+    flows[0].backup()
+    target = scrubbed(save(tmp_path / "raw", *flows))
+    assert breaks(target) == [(["tool Cron was added"], [])]
+    assert io.read_flows_from_paths([target])[0].response.content.count(b"data:") == len(cumulative)
+
+
+def test_responses_lite(tmp_path):
+    bodies = lite.FIRST, lite.lite(lite.load("SECRET", "select:A"), "A")
+    events = [b'event: SECRET\ndata: {"type":"response.output_text.delta","delta":"SECRET"}\n\n']
+    target = scrubbed(
+        save(tmp_path / "raw", *(flow_of(body, events, "https://codex.invalid/responses") for body in bodies))
+    )
+    assert breaks(target, "--set", "stable_tools_models=gpt-*") == [(["tool A was added"], [])]
+
+
+@pytest.mark.parametrize("target", ["raw", "other"])
+def test_a_file_that_is_no_recording_is_refused_and_kept(tmp_path, target):
+    (tmp_path / "raw").write_text("notes")
+    assert run("scrub", tmp_path / "raw", tmp_path / target).exit_code == 2
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["notes"]
