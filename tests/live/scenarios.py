@@ -34,7 +34,11 @@ SCENARIOS = {
     ],
     "keyword-search": [[_shell("seq 1000 2000")], [_search("invoice"), [(INVOICE, {"title": "third quarter"})]]],
 }
-_EVIDENCE = {TICKET: description("create", "ticket"), INVOICE: description("list", "invoice"), "CronList": '"CronList"'}
+_EVIDENCE = {
+    TICKET: description("create", "ticket"),
+    INVOICE: description("list", "invoice"),
+    "CronList": "all cron jobs",
+}
 
 
 def expected_mcp_calls(scenario):

@@ -12,6 +12,8 @@ from .jsontext import Object, dumps
 from .shapes import HISTORY, Wire
 from .usage import Usage
 
+BREAK = "cache break"
+PROVIDER_MISS = "prefix intact, but the provider missed"
 _REMEMBERED_REQUESTS = 512
 _CACHE_GRANULARITY = 256  # providers cache whole blocks of tokens
 _SETTINGS = ("reasoning_effort", "reasoning", "thinking", "enable_thinking", "chat_template_kwargs")
@@ -46,10 +48,10 @@ class Diagnosis:
         if self.previous is None:
             return "new conversation"
         if self.cause:
-            return f"cache break: {self.cause}"
+            return f"{BREAK}: {self.cause}"
         before = self.previous.usage
         if before and usage and usage.cached is not None and usage.cached < 0.9 * before.prompt - _CACHE_GRANULARITY:
-            return "prefix intact, but the provider missed"
+            return PROVIDER_MISS
         return "prefix intact"
 
 

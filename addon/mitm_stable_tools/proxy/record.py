@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from mitmproxy import flow
 from pydantic import BaseModel, ValidationError
 
+from ..core.diagnosis import BREAK
 from ..core.jsontext import dumps, loads
 from ..core.limits import Unsupported
 from ..core.printable import printable
@@ -33,19 +34,29 @@ class Summary(BaseModel):
     problem: str = ""
     aborted: bool = False
 
+    @property
+    def broke(self) -> bool:
+        return self.verdict.startswith(BREAK)
+
     def line(self) -> str:
+        return "; ".join(filter(None, [f"{self.model}: {self._counts()}", self.verdict, self.problem]))
+
+    def comment(self) -> str:
+        """The verdict comes first, since mitmweb's column is narrow."""
+        return "; ".join(filter(None, [self.problem, self.verdict, self._counts()]))
+
+    def _counts(self) -> str:
         parts = ["not rewritten"]
         if self.rewritten:
-            names = f" ({', '.join(self.announced[:3])}{', ...' * (len(self.announced) > 3)})" if self.announced else ""
-            parts = [f"announced {len(self.announced)}{names}", f"unwrapped {sum(c.unwrapped for c in self.calls)}"]
+            names = ", ".join([*self.announced[:3], *["..."] * (len(self.announced) > 3)])
+            parts = [f"announced {len(self.announced)}" + (names and f" ({names})")]
+            parts.append(f"unwrapped {sum(call.unwrapped for call in self.calls)}")
         if unreadable := sum(call.unreadable for call in self.calls):
             parts.append(f"left {unreadable} unreadable")
         if self.usage is None:
-            parts.append("no token counts")
-        else:
-            cached = "?" if self.usage.cached is None else self.usage.cached
-            parts.append(f"cached {cached} of {self.usage.prompt} tokens")
-        return "; ".join(filter(None, [f"{self.model}: {', '.join(parts)}", self.verdict, self.problem]))
+            return ", ".join([*parts, "no token counts"])
+        cached = "?" if self.usage.cached is None else self.usage.cached
+        return ", ".join([*parts, f"cached {cached} of {self.usage.prompt} tokens"])
 
 
 @dataclass
@@ -61,9 +72,9 @@ class Record:
             "client_request": self.client_request,
             "provider_reply": self.provider_reply,
         }
-        broke = self.summary.verdict.startswith("cache break") or self.summary.problem
+        broke = self.summary.broke or self.summary.problem
         to.marked = ":warning:" if broke else ":pushpin:" if self.summary.announced else ":white_check_mark:"
-        to.comment = printable(self.summary.line())
+        to.comment = printable(self.summary.comment())
 
 
 def record_of(source: flow.Flow) -> Record | None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from mitmproxy import ctx, http
 
 from ..core import chat, engine
-from ..core.diagnosis import Diagnosis, Diagnostician
+from ..core.diagnosis import PROVIDER_MISS, Diagnosis, Diagnostician
 from ..core.jsontext import loads
 from ..core.limits import MIB, REQUEST_BYTES, Unsupported
 from ..core.plan import Parameters
@@ -163,19 +163,19 @@ class Rewriter:
 
     def _report(self, exchange: _Exchange, record: Record) -> None:
         self._diagnose()
-        summary, broke = record.summary, bool(exchange.diagnosis and exchange.diagnosis.cause)
+        summary = record.summary
         if exchange.diagnosis:
             summary.verdict = exchange.diagnosis.verdict(summary.usage)
         if _flows_are_kept():
             record.attach(exchange.flow)
         self._totals.update(
-            announced=len(summary.announced), unwrapped=sum(c.unwrapped for c in summary.calls), breaks=broke
+            announced=len(summary.announced), unwrapped=sum(c.unwrapped for c in summary.calls), breaks=summary.broke
         )
         if summary.usage:
             self._totals.update(prompt=summary.usage.prompt, cached=summary.usage.cached or 0)
-        if broke or summary.problem:
+        if summary.broke or summary.problem:
             log.warn(summary.line())
-        elif summary.rewritten or "missed" in summary.verdict:
+        elif summary.rewritten or summary.verdict == PROVIDER_MISS:
             log.info(summary.line())
 
 

@@ -1,5 +1,6 @@
 """The content view: what we did to a flow, and what the provider's cache made of it."""
 
+import textwrap
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 
@@ -12,6 +13,7 @@ from ..core.shapes import HISTORY
 from .record import KEY, Record, Summary, record_of
 
 _EXCERPT = 1200
+_WIDTH = 100
 
 
 class StableToolsView(contentviews.Contentview):
@@ -26,7 +28,8 @@ class StableToolsView(contentviews.Contentview):
         flow = metadata.flow
         if not isinstance(flow, http.HTTPFlow) or not (record := record_of(flow)):
             return "stable-tools did not handle this flow."
-        return "\n".join(map(printable, [*_overview(record.summary), *_changes(record, flow.request.content or b"")]))
+        lines = [*_overview(record.summary), *_changes(record, flow.request.content or b"")]
+        return "\n".join(textwrap.fill(printable(line), _WIDTH, subsequent_indent=" " * 6) for line in lines)
 
 
 def _overview(summary: Summary) -> Iterator[str]:

@@ -7,7 +7,7 @@ from mitmproxy import http
 
 from ...core import engine
 from ...core.chat import wrapped
-from ...core.diagnosis import Diagnostician
+from ...core.diagnosis import PROVIDER_MISS, Diagnostician
 from ...core.engine import Outcome
 from ...core.jsontext import Object, dumps, loads, parse_object
 from ...core.ledger import Ledger
@@ -69,7 +69,7 @@ class Analysis:
                 with_addon=estimates[1],
                 recorded_usage=reply.usage(),
                 recorded_with_addon=rewritten,
-                provider_missed=verdict.endswith("provider missed"),
+                provider_missed=verdict == PROVIDER_MISS,
                 announced=outcome.announced,
                 wrong_calls=list(_wrong_calls(exchange, outcome, reply.calls())),
                 refusal=outcome.refusal,

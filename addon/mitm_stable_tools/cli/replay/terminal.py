@@ -9,13 +9,13 @@ from .report import Estimate, Report, counters, dollars
 
 _HEADINGS = (
     "flow",
-    "without\ntokens",
+    "estimated\nwithout:\ntokens",
     "cached",
     "cost",
-    "with\ntokens",
+    "estimated\nwith:\ntokens",
     "cached",
     "cost",
-    "recorded\ntokens",
+    "recorded:\ntokens",
     "cached",
 )
 _NARROWEST = 100  # below this, figures would be cut
