@@ -26,8 +26,7 @@ def test_it_replays_with_no_break_and_no_wrong_call(path):
 @each_file
 def test_through_mitmdump_the_client_gets_the_recorded_calls(path, proxy, provider):
     for exchange in filter(None, map(recorded, io.read_flows_from_paths([path]))):
-        kind = "text/event-stream" if exchange.streamed else "application/json"
-        provider.answer = lambda _, reply=exchange.provider_reply, kind=kind: Answer([reply], content_type=kind)
+        provider.answer = lambda _, reply=exchange.provider_reply: Answer([reply])
         response = post(proxy, exchange.client_request, exchange.flow.request.path, key=path.name)
         assert received_calls(response.content) == received_calls(exchange.client_reply)
         if exchange.summary and exchange.summary.rewritten and exchange.wire == "chat":

@@ -112,6 +112,12 @@ def test_a_stream_of_several_compressed_frames(proxy, provider):
     assert parsed_calls(post(proxy, LOADED).content) == [("call_1", "Cron", ARGUMENTS)]
 
 
+@pytest.mark.parametrize("content_type", ["text/plain", "application/json"])
+def test_a_stream_under_another_content_type(proxy, provider, content_type):
+    provider.answer = lambda _: Answer(WRAPPED_REPLY, content_type=content_type)
+    assert parsed_calls(post(proxy, LOADED).content) == [("call_1", "Cron", ARGUMENTS)]
+
+
 def test_a_compressed_request_is_rewritten(proxy, provider):
     body = zlib.compress(json.dumps(FIRST).encode())
     assert WRAPPER in names(forwarded(proxy, provider, body, headers={"content-encoding": "deflate"}))
@@ -145,7 +151,7 @@ def test_a_bug_in_the_stream_callback_is_an_error_not_a_success(buggy, provider)
 
 
 def test_a_bug_on_a_whole_reply_gives_502(buggy, provider):
-    provider.answer = lambda _: Answer([b'"BUG"'], content_type="application/json", framing="length")
+    provider.answer = lambda _: Answer([b'{"BUG":1}'], content_type="application/json", framing="length")
     assert post(buggy, LOADED).status_code == 502
 
 

@@ -66,7 +66,7 @@ def test_event_size(proxy, provider):
 
 @pytest.mark.parametrize("framing", ["length", "chunked"])
 def test_whole_reply_size(proxy, provider, framing):
-    body = b'"%b"' % (b"x" * (EVENT_BYTES + MIB))
+    body = b'{"a":"%b"}' % (b"x" * (EVENT_BYTES + MIB))
     provider.answer = lambda _: Answer([body], content_type="application/json", framing=framing)
     assert post(proxy, {**FIRST, "model": f"glm-{framing}"}).content == body
     assert "the reply is over" in proxy.log.partition(f"glm-{framing}")[2]

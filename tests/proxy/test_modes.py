@@ -44,9 +44,9 @@ def sdk_call(client, body):
 
 
 @pytest.mark.parametrize("mode", ["forward", "reverse"])
-@pytest.mark.parametrize("version", ["HTTP/1.1", "HTTP/2"])
-def test_over_tls(start, tmp_path, mode, version):
-    http2 = version == "HTTP/2"
+@pytest.mark.parametrize(("version", "http2"), [("HTTP/1.1", False), ("HTTP/2", True), ("HTTP/2", False)])
+def test_over_tls(start, tmp_path, mode, version, http2):
+    """`version` is the client's side, and `http2` the provider's."""
     tls, provider_ca = certificate(tmp_path / "provider", protocol="h2" if http2 else "http/1.1")
     # Empty HTTP/2 frames, in the middle of events, look like the end of the body.
     frames = [frame for piece in pieces(b"".join(WRAPPED_REPLY), 90) for frame in (piece, b"")]
@@ -58,7 +58,7 @@ def test_over_tls(start, tmp_path, mode, version):
         )
         trust = ssl.create_default_context(cafile=tmp_path / "confdir" / "mitmproxy-ca-cert.pem")
         url, via = (provider.url, proxy.url) if mode == "forward" else (f"https://localhost:{proxy.port}", None)
-        with sdk(url, proxy=via, verify=trust, http2=http2) as client:
+        with sdk(url, proxy=via, verify=trust, http2=version == "HTTP/2") as client:
             sdk_call(client, FIRST)
             before = json.loads(provider.last_body)
             assert sdk_call(client, LOADED) == (version, ("call_1", "Cron", ARGUMENTS))

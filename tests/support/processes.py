@@ -35,7 +35,7 @@ class Server:
         self._output = tempfile.NamedTemporaryFile()  # noqa: SIM115
         self.process = subprocess.Popen(
             list(map(str, command)),
-            env={**(os.environ if env is None else env), "PYTHONUNBUFFERED": "1"},
+            env=env,
             stdin=subprocess.DEVNULL,
             stdout=self._output,
             stderr=subprocess.STDOUT,

@@ -8,15 +8,10 @@ from mitmproxy import http, io
 
 from ..core.engine import wire_of
 from ..core.limits import RECORDED_REPLY_BYTES, REQUEST_BYTES
-from ..core.plan import Parameters
-from ..core.reply.base import Reply
-from ..core.reply.stream import StreamedReply
-from ..core.reply.whole import WholeReply
 from ..core.shapes import Wire
 from ..proxy.compression import inflated
 from ..proxy.credentials import scope_of
 from ..proxy.record import Summary, record_of
-from ..proxy.relay import is_event_stream
 
 
 @dataclass
@@ -30,16 +25,6 @@ class Recorded:
     client_request: bytes
     provider_reply: bytes
     client_reply: bytes
-
-    @property
-    def streamed(self) -> bool:
-        return self.flow.response is not None and is_event_stream(self.flow.response)
-
-    def read_reply(self, body: bytes, parameters: Parameters) -> Reply:
-        reply = StreamedReply(parameters) if self.streamed else WholeReply(parameters)
-        reply.feed(body)
-        reply.end()
-        return reply
 
 
 def recorded(flow: http.HTTPFlow) -> Recorded | None:

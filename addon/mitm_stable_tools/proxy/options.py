@@ -1,7 +1,9 @@
 """Our options, the mitmproxy options that we depend on, and start-up warnings."""
 
+import io
 import ipaddress
 import logging
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -35,6 +37,8 @@ class Options:
         loader.add_option("stable_tools_ledger", str, "", f"The ledger's path. By default, {FILE_NAME} in confdir.")
         loader.add_option("stable_tools_web_megabytes", int, 256, "mitmweb drops its oldest flows past this size.")
         ctx.options.update(**{name: value for name, value in _NEEDED.items() if not ctx.options.has_changed(name)})
+        if isinstance(sys.stdout, io.TextIOWrapper):  # else a log that goes to a file lags by hours
+            sys.stdout.reconfigure(line_buffering=True)
         # Left to mitmproxy, a bad value is a traceback, or worse: the script silently fails to load.
         try:
             ctx.options.process_deferred()

@@ -12,7 +12,7 @@ from ..core.diagnosis import BREAK
 from ..core.jsontext import dumps, loads
 from ..core.limits import Unsupported
 from ..core.printable import printable
-from ..core.reply.base import CallReport
+from ..core.reply.report import CallReport
 from ..core.settings import Settings
 from ..core.shapes import Wire
 from ..core.usage import Usage

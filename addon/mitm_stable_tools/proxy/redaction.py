@@ -42,7 +42,7 @@ def redacted(state: dict[str, Any]) -> dict[str, Any]:
             return value
         if b"cookie" in name.lower():
             pairs = value.split(b";")[: 1 if name.lower() == b"set-cookie" else None]
-            found.extend(pair.partition(b"=")[2] for pair in pairs)
+            found.extend(pair.partition(b"=")[2].strip(b'"') for pair in pairs)
         elif not re.search(rb"(?i)idempotency|cache|authenticate", name):
             found.extend([*value.split()[-1:], unquote_to_bytes(value)])
         return REDACTED
@@ -55,15 +55,18 @@ def redacted(state: dict[str, Any]) -> dict[str, Any]:
                 message[part] = tuple((name, hide(name, value)) for name, value in message[part])
         if "path" in message:
             message["path"] = _QUERY_PARAMETER.sub(lambda pair: pair[1] + b"=" + hide(*pair.groups()), message["path"])
-    # A key also turns up in bodies: quoted by a 401, or printed by a shell command. A plain word is no key.
-    secrets = {
-        secret for secret in found if len(secret) >= _SHORTEST_SECRET and not (secret.isalpha() and len(secret) < 16)
-    }
-    secrets.discard(REDACTED)
+    # A key also turns up in bodies: quoted by a 401, or printed by a shell command.
+    secrets = set(filter(_looks_like_a_key, found))
     for message in messages:
         _inflate_if_it_hides(secrets, message)
     masked: dict[str, Any] = _masked(state, sorted(secrets, key=len, reverse=True))
     return masked
+
+
+def _looks_like_a_key(value: bytes) -> bool:
+    """Masking a plain word, a number or JSON's punctuation wherever it occurs would damage the recording."""
+    word = value.isalpha() and len(value) < 2 * _SHORTEST_SECRET
+    return len(value) >= _SHORTEST_SECRET and not word and not re.search(rb'^[\d.+-]+$|["\[\]{}]', value)
 
 
 def _inflate_if_it_hides(secrets: set[bytes], message: dict[str, Any]) -> None:

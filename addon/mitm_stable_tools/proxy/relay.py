@@ -12,15 +12,9 @@ from mitmproxy.proxy.layers.http._events import ResponseData
 from ..core.jsontext import dumps
 from ..core.limits import EVENT_BYTES, INFLATED_READ_BYTES, RECORDED_REPLY_BYTES, Unsupported, over
 from ..core.plan import Parameters
-from ..core.reply.base import Reply
-from ..core.reply.stream import StreamedReply
-from ..core.reply.whole import WholeReply
+from ..core.reply.either import Reply
 from .compression import Inflater, inflated
 from .log import describe_bug
-
-
-def is_event_stream(response: http.Response) -> bool:
-    return "event-stream" in response.headers.get("content-type", "").lower()
 
 
 class Relay:
@@ -34,20 +28,20 @@ class Relay:
         self._problem, self._failed = "", False
         self._received, self._sent = bytearray(), bytearray()
         self.reply: Reply | None = None
-        self._events = is_event_stream(response)
+        events = "event-stream" in response.headers.get("content-type", "").lower()
         encoding = response.headers.get("content-encoding", "")
         if watch:
             try:
                 self._inflater = Inflater(encoding, INFLATED_READ_BYTES)
-                self.reply = (StreamedReply if self._events else WholeReply)(self._parameters)
+                self.reply = Reply(self._parameters)
             except Unsupported as refusal:
                 self._problem, self._parameters = f"reply passed on untouched: {refusal}", None
         # JSON of a known length, or compressed, is left for mitmproxy to collect: unchanged, it keeps its very bytes.
         self._streaming = response.raw_content is None and bool(
-            self._events or response.stream or not (encoding or "content-length" in response.headers)
+            events or response.stream or not (encoding or "content-length" in response.headers)
         )
         length = response.headers.get("content-length", "")
-        if not self._events and length.isdecimal() and int(length) > EVENT_BYTES and watch:
+        if not events and length.isdecimal() and int(length) > EVENT_BYTES and watch:
             self._problem = f"reply passed on untouched: {over('the reply', EVENT_BYTES)}"
             self._streaming, self.reply, self._parameters = response.raw_content is None, None, None
         if self._streaming and (watch or keep or not response.stream):
@@ -107,7 +101,7 @@ class Relay:
                 out = chunk if self._parameters is None else unwrapped
             except Exception as error:
                 if failure := self._fail(error):
-                    out = b"\n\ndata: %b\n\n" % failure if self._events else b""
+                    out = b"\n\ndata: %b\n\n" % failure
                     if self._flow.killable:
                         self._flow.kill()  # withholds the body's proper end
         if self._keep:

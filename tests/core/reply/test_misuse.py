@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from mitm_stable_tools.core.reply.whole import WholeReply
+from mitm_stable_tools.core.reply.either import Reply
 from tests.support.rewriting import unwrapped
 from tests.support.wire import WRAPPER, calling, received_calls, reply
 
@@ -12,7 +12,7 @@ PARAMETERS = {"T": {"a", "b"}, "Own": {"name", "arguments", "input", "a"}}
 
 
 def whole(text):
-    rewriter = WholeReply(PARAMETERS)
+    rewriter = Reply(PARAMETERS)
     body = json.dumps({"choices": [{"message": calling(("c", WRAPPER, text))}]}).encode()
     function = json.loads(rewriter.feed(body) + rewriter.end())["choices"][0]["message"]["tool_calls"][0]["function"]
     return function["name"], function["arguments"]
@@ -88,7 +88,7 @@ def test_after_a_collision_or_a_bad_tail_the_brace_never_comes(tail):
 
 
 def test_a_whole_reply_keeps_its_numbers_and_its_leading_blank_lines():
-    rewriter = WholeReply({})
+    rewriter = Reply({})
     call = b'{"function":{"name":"use_loaded_tool","arguments":{"name":"T","arguments":{"a":0.10000000000000000001}}}}'
     assert rewriter.feed(b"\n\n") == b"\n\n"
     rewriter.feed(b'{"choices":[{"message":{"tool_calls":[%b]}}]}' % call)

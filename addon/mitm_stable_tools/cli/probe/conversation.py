@@ -16,9 +16,8 @@ from ...core.jsontext import Object, dumps, parse_object
 from ...core.ledger import Ledger
 from ...core.limits import EVENT_BYTES
 from ...core.printable import printable
-from ...core.reply.base import CallReport, Reply
-from ...core.reply.stream import StreamedReply
-from ...core.reply.whole import WholeReply
+from ...core.reply.either import Reply
+from ...core.reply.report import CallReport
 from ...core.settings import Settings
 from ...core.usage import Usage
 from .script import SEARCH, TASKS, Task, opening
@@ -82,11 +81,7 @@ class Provider:
             advice = _ADVICE.get(response.status, "the provider refused the request")
             said = self._hide_key(answer.decode(errors="replace"))[:300]
             raise ProviderError(f"HTTP {response.status}: {advice}. It said: {printable(said)}")
-        kind = StreamedReply if "event-stream" in response.getheader("content-type", "") else WholeReply
-        reply = kind(outcome.parameters if outcome else {})
-        reply.feed(answer)
-        reply.end()
-        return reply
+        return Reply.read(answer, outcome.parameters if outcome else {})
 
     def _post(self, body: bytes) -> tuple[http.client.HTTPResponse, bytes]:
         """Follows no redirect: it would carry the key elsewhere."""

@@ -13,8 +13,9 @@ from ...core.jsontext import Object, dumps, loads, parse_object
 from ...core.ledger import Ledger
 from ...core.limits import Unsupported
 from ...core.plan import WRAPPER
-from ...core.reply.base import CallReport
+from ...core.reply.either import Reply
 from ...core.reply.repair import unwrap
+from ...core.reply.report import CallReport
 from ...core.settings import Settings
 from ..flows import Recorded, recorded
 from .prices import cost
@@ -55,7 +56,7 @@ class Analysis:
                     prompt=len(tokens), cached=cached, cost_usd=price, breaks=[diagnosis.cause] * bool(diagnosis.cause)
                 )
             )
-        reply = exchange.read_reply(exchange.provider_reply, outcome.parameters)
+        reply = Reply.read(exchange.provider_reply, outcome.parameters)
         rewritten = bool(summary and summary.rewritten)
         # A break in the live run, such as after a lost ledger, is no fault of the provider's.
         verdict = summary.verdict if summary else diagnoses[0].verdict(reply.usage())
@@ -87,7 +88,7 @@ class Analysis:
 def _wrong_calls(exchange: Recorded, outcome: Outcome, today: list[CallReport]) -> Iterator[str]:
     if not outcome.wrapped or exchange.flow.error:
         return
-    then = {call.id: call for call in exchange.read_reply(exchange.client_reply, {}).calls()}
+    then = {call.id: call for call in Reply.read(exchange.client_reply, {}).calls()}
     listed = {tool["function"]["name"] for tool in outcome.request["tools"] if "function" in tool}
     for call in today:
         got = then.get(call.id)

@@ -17,6 +17,7 @@ from ...core.ledger import Ledger
 from ...core.limits import Unsupported
 from ...core.plan import PLACEHOLDER, WRAPPER
 from ...core.printable import printable
+from ...core.reply.either import Reply, is_document
 from ...core.searches import calls_of
 from ...core.shapes import HISTORY, check
 from ...proxy.record import Record
@@ -90,7 +91,7 @@ def _names(exchange: Recorded) -> Iterator[str]:
             yield from (function["name"] for _, function in calls_of(entry) if "name" in function)
         if exchange.wire == "chat":
             yield from chat.definitions(request)
-            yield from (call.name for call in exchange.read_reply(exchange.client_reply, {}).calls())
+            yield from (call.name for call in Reply.read(exchange.client_reply, {}).calls())
         elif lite.is_lite(request):
             yield from lite.definitions(request)
 
@@ -106,8 +107,8 @@ def _scrubbed(exchange: Recorded, number: int, scrubber: Scrubber, ledger: Ledge
     )
     flow = _blank_flow(request, str(uuid.UUID(bytes=scrubber.noise(str(number), 16))), old.request.timestamp_start)
     if old.response:
-        kind = "text/event-stream" if exchange.streamed else "application/json"
-        reply = scrub_reply(exchange.client_reply, exchange.streamed, scrubber)
+        kind = "application/json" if is_document(exchange.client_reply) else "text/event-stream"
+        reply = scrub_reply(exchange.client_reply, scrubber)
         flow.response = http.Response.make(old.response.status_code, reply, {"content-type": kind})
         flow.response.timestamp_start = old.response.timestamp_start
         flow.response.timestamp_end = old.response.timestamp_end or old.response.timestamp_start
@@ -121,9 +122,9 @@ def _scrubbed(exchange: Recorded, number: int, scrubber: Scrubber, ledger: Ledge
         outcome = engine.process(body, exchange.wire, account, summary.settings, ledger)
         if summary.rewritten and outcome and outcome.body:
             flow.request.content, record.client_request = outcome.body, body
-            provider_reply = scrub_reply(exchange.provider_reply, exchange.streamed, scrubber)
+            provider_reply = scrub_reply(exchange.provider_reply, scrubber)
             record.provider_reply = provider_reply if exchange.provider_reply != exchange.client_reply else None
-            record.summary.calls = exchange.read_reply(provider_reply, outcome.parameters).calls()
+            record.summary.calls = Reply.read(provider_reply, outcome.parameters).calls()
         record.summary.rewritten = record.client_request is not None
         record.attach(flow)
     return flow

@@ -6,13 +6,14 @@ from itertools import accumulate, pairwise
 from ...core.jsontext import Object, dumps, parse_object
 from ...core.reply.assembler import Assembler
 from ...core.reply.call import Call
+from ...core.reply.either import is_document
 from ...core.reply.sse import data_of, events_in
 from ...core.reply.whole import calls_in
 from .text import Scrubber
 
 
-def scrub_reply(body: bytes, streamed: bool, scrubber: Scrubber) -> bytes:
-    if not streamed:
+def scrub_reply(body: bytes, scrubber: Scrubber) -> bytes:
+    if is_document(body):
         text = body.decode(errors="replace")
         document = parse_object(text)
         return scrubber.text(text).encode() if document is None else dumps(scrubber.value(document))

@@ -13,20 +13,22 @@ from ..jsontext import Object, dumps, parse_object
 from ..limits import EVENT_BYTES, HELD_CHARACTERS, Unsupported, over
 from ..plan import WRAPPER, Parameters
 from ..usage import Usage, usage_in
-from .base import USAGE, CallReport, Reply
 from .choice import Choice
+from .report import CallReport
 from .sse import Framer, data_of, events_in
 from .whole import calls_in, objects_in
 
+# These cannot match inside a JSON string, where quotes are escaped.
+_USAGE = re.compile(rb'"usage"\s*:\s*\{')
 _CALLS = re.compile(rb'"tool_calls"\s*:\s*(?!null|\[\]|\s)')
 _ENDING = re.compile(rb'"finish_reason"\s*:\s*"[^"]|"error"|\[DONE\]')
 _COMPLETE = ("tool_calls", "stop", "function_call")
 _KEEP_ALIVE_SECONDS = 1
 
 
-class StreamedReply(Reply):
+class StreamedReply:
     def __init__(self, parameters: Parameters | None, clock: Callable[[], float] = time.monotonic) -> None:
-        super().__init__(parameters)
+        self._parameters, self.problem = parameters, ""
         self._clock, self._last_sent = clock, clock()
         self._framer = Framer()
         self._choices: dict[int, Choice] = defaultdict(lambda: Choice(parameters or {}))
@@ -64,7 +66,7 @@ class StreamedReply(Reply):
 
     def usage(self) -> Usage | None:
         return next(
-            filter(None, (usage_in(data_of(e)) for e in events_in(self._usage_block)[::-1] if USAGE.search(e))), None
+            filter(None, (usage_in(data_of(e)) for e in events_in(self._usage_block)[::-1] if _USAGE.search(e))), None
         )
 
     def calls(self) -> list[CallReport]:
@@ -82,7 +84,7 @@ class StreamedReply(Reply):
         ]
 
     def _block(self, block: bytes) -> bytes:
-        if USAGE.search(block):
+        if _USAGE.search(block):
             self._usage_block = block
         if self._parameters is None or not (self._rewriting or self._waiting or _CALLS.search(block)):
             return block

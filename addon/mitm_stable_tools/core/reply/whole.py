@@ -8,8 +8,8 @@ from ..limits import EVENT_BYTES, over
 from ..plan import WRAPPER, Parameters
 from ..usage import Usage, usage_in
 from .assembler import arguments_text
-from .base import CallReport, Reply
 from .repair import Reading, unwrap
+from .report import CallReport
 
 
 def objects_in(value: Any) -> list[Object]:
@@ -24,15 +24,15 @@ def calls_in(document: Object, holder: str) -> Iterator[tuple[Object, Object]]:
                 yield choice, call
 
 
-class WholeReply(Reply):
+class WholeReply:
     def __init__(self, parameters: Parameters | None) -> None:
-        super().__init__(parameters)
+        self._parameters, self.problem = parameters, ""
         self._body = bytearray()
         self._calls: list[CallReport] = []
         self._usage: Usage | None = None
 
     def feed(self, data: bytes) -> bytes:
-        if self.problem or (not self._body and data.isspace()):  # DeepSeek sends blank lines while it works
+        if self.problem:
             return data
         self._body += data
         if len(self._body) > EVENT_BYTES:
