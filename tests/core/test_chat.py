@@ -227,3 +227,9 @@ def test_a_number_that_would_become_null_is_refused(rewrite):
         engine.process(
             json.dumps(FIRST)[:-1].encode() + b',"x":1e999}', "chat", "key", rewrite.settings, rewrite.ledger
         )
+
+
+def test_parameters_are_found_in_combined_schemas(rewrite):
+    combined = tool("Cron")
+    combined["function"]["parameters"]["anyOf"] = [{"properties": {"input": {}}}, True]
+    assert rewrite.outcome({**LOADED, "tools": [*BASE, combined]}).parameters["Cron"] == {"title", "input"}

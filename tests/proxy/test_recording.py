@@ -12,7 +12,19 @@ from mitm_stable_tools.proxy.record import record_of
 from tests.support.client import KEY, forwarded, post, stream
 from tests.support.processes import BIN, SCRIPT, free_port, wait_for
 from tests.support.provider import Answer
-from tests.support.wire import ARGUMENTS, BASE, FIRST, LOADED, WRAPPED_REPLY, WRAPPER, parsed_calls, request, user
+from tests.support.wire import (
+    ARGUMENTS,
+    BASE,
+    FIRST,
+    LOADED,
+    WRAPPED_REPLY,
+    WRAPPER,
+    parsed_calls,
+    reply,
+    request,
+    user,
+    wrap,
+)
 
 
 @pytest.fixture
@@ -75,6 +87,15 @@ def test_no_key_or_cookie_is_saved_however_a_flow_ends(start, provider, tmp_path
     if saving == "save_stream_file":
         assert [record_of(flow).summary.aborted for flow in flows[2:]] == [True, True]
         assert all(WRAPPER.encode() in record_of(f).provider_reply and b"Cron" in f.response.content for f in flows[2:])
+
+
+def test_lone_surrogates_do_not_lose_the_flow(start, provider, tmp_path):
+    provider.answer = lambda _: Answer(reply(("c\ud83d", WRAPPER, wrap("T\ud83d", {"a": "\ud83d"}))))
+    proxy = start("-w", tmp_path / "saved")
+    assert parsed_calls(post(proxy, request([user("\ud83d")], model="glm\ud83d")).content)[0][2] == {"a": "\ud83d"}
+    proxy.stop()
+    [flow] = io.read_flows_from_paths([tmp_path / "saved"])
+    assert [call.name for call in record_of(flow).summary.calls] == ["T\ud83d"]
 
 
 def test_reading_rewrites_nothing(recording, tmp_path):

@@ -5,7 +5,7 @@ from .content import Content, append, surround
 from .jsontext import EXACT, Object, dumps, loads
 from .limits import Unsupported
 from .nudge import freeze_nudge
-from .plan import PLACEHOLDER, WRAPPER, Plan, Rewrite, Told, without_defer_flag
+from .plan import PLACEHOLDER, WRAPPER, Parameters, Plan, Rewrite, Told, without_defer_flag
 from .searches import Search
 from .settings import Settings
 
@@ -23,6 +23,20 @@ def definitions(request: Object) -> dict[str, Object]:
             raise Unsupported("a function tool has no `function`")
     functions.pop(PLACEHOLDER, None)
     return functions
+
+
+def parameters_of(functions: dict[str, Object]) -> Parameters:
+    """Each tool's parameter names, which tell a wrapper's own keys from a real tool's."""
+    return {name: _property_names(function.get("parameters")) for name, function in functions.items()}
+
+
+def _property_names(schema: object) -> set[str]:
+    if isinstance(schema, list):
+        return set().union(*map(_property_names, schema))
+    if not isinstance(schema, dict):
+        return set()
+    own = set(schema["properties"]) if isinstance(schema.get("properties"), dict) else set()
+    return own.union(*(_property_names(schema[key]) for key in ("allOf", "anyOf", "oneOf") if key in schema))
 
 
 def wanted(functions: dict[str, Object], settings: Settings) -> bool:

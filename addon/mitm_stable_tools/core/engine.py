@@ -38,16 +38,15 @@ def wire_of(method: str, path: str) -> Wire | None:
     return "chat" if path.endswith("/chat/completions") else "lite" if path.endswith("/responses") else None
 
 
-def read_request(body: bytes, wire: Wire, settings: Settings) -> Object | None:
+def _read(body: bytes, wire: Wire, settings: Settings) -> Object | None:
     """The parsed request if it is our concern. Raises Unsupported if it cannot be read."""
     if len(body) > REQUEST_BYTES:
         raise over("the request", REQUEST_BYTES)
     request = loads(body)
     if not isinstance(request, dict) or not isinstance(request.get("model"), str):
         raise Unsupported("the body is not an object with a model")
-    if not settings.selects(request["model"]) or not (
-        request.get("tools") if wire == "chat" else lite.is_lite(request)
-    ):
+    has_tools = request.get("tools") if wire == "chat" else lite.is_lite(request)
+    if not (has_tools and settings.selects(request["model"])):
         return None
     check(request, wire)
     return request
@@ -55,7 +54,7 @@ def read_request(body: bytes, wire: Wire, settings: Settings) -> Object | None:
 
 def process(body: bytes, wire: Wire, scope: str, settings: Settings, ledger: Ledger) -> Outcome | None:
     try:
-        request = read_request(body, wire, settings)
+        request = _read(body, wire, settings)
         if request is None:
             return None
         try:
@@ -86,20 +85,6 @@ def _rewrite(request: Object, wire: Wire, scope: str, settings: Settings, ledger
     unchanged = wire == "lite" and dumps(rewrite.request["input"]) == dumps(history)
     body = None if unchanged else dumps(rewrite.request)
     ledger.remember(whole[1], rewrite.plan)
-    helps = (
-        wire == "lite"
-        and not settings.always
-        and recalled[0] is not None
-        and recalled[0].told.listed != rewrite.plan.told.listed
-    )
-    return Outcome(wire, rewrite.request, body, rewrite.announced, parameters_of(tools), always_would_help=helps)
-
-
-def parameters_of(functions: dict[str, Object]) -> Parameters:
-    """Each tool's parameter names, which tell a wrapper's own keys from a real tool's."""
-    found = {}
-    for name, function in functions.items():
-        schema = function.get("parameters")
-        properties = schema.get("properties") if isinstance(schema, dict) else None
-        found[name] = set(properties) if isinstance(properties, dict) else set()
-    return found
+    leading_item_grew = recalled[0] is not None and recalled[0].told.listed != rewrite.plan.told.listed
+    helps = leading_item_grew and not settings.always
+    return Outcome(wire, rewrite.request, body, rewrite.announced, chat.parameters_of(tools), always_would_help=helps)

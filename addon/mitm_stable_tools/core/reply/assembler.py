@@ -12,6 +12,7 @@ def arguments_text(arguments: object) -> str:
 class Assembler:
     def __init__(self, parameters: Parameters) -> None:
         self.calls: list[Call] = []
+        self.characters = 0
         self._parameters = parameters
         self._by_id: dict[str, Call] = {}
         self._by_index: dict[int, Call] = {}
@@ -39,6 +40,7 @@ class Assembler:
             call.name = name if name.startswith(call.name) else call.name + name
         call.extra |= {k: v for k, v in delta.items() if k not in ("index", "id", "type", "function") and v is not None}
         call.add(fragment)
+        self.characters += len(fragment)
         return call
 
     def _owner(self, index: int | None, call_id: str, name: str, fragment: str) -> Call | None:

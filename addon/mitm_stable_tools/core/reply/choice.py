@@ -17,11 +17,13 @@ class Choice:
         self._queue: deque[Call] = deque()
         self._next_index = 0
 
-    def add(self, delta: Object) -> None:
-        known = len(self.calls)
+    def add(self, delta: Object) -> int:
+        """Returns how many more characters are now kept."""
+        known, kept = len(self.calls), self._assembler.characters
         if call := self._assembler.add(delta):
             self.touched[call] = None
             self._queue.extend(self.calls[known:])
+        return self._assembler.characters - kept
 
     def passed(self) -> None:
         """The provider's own events went to the client."""

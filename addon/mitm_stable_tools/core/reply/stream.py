@@ -65,9 +65,8 @@ class StreamedReply:
         return out + (b"\n\n" if released and self._rewriting else b"") + released
 
     def usage(self) -> Usage | None:
-        return next(
-            filter(None, (usage_in(data_of(e)) for e in events_in(self._usage_block)[::-1] if _USAGE.search(e))), None
-        )
+        counted = (usage_in(data_of(event)) for event in reversed(events_in(self._usage_block)) if _USAGE.search(event))
+        return next(filter(None, counted), None)
 
     def calls(self) -> list[CallReport]:
         return [
@@ -99,12 +98,11 @@ class StreamedReply:
         if chunk is None and has_calls and data:
             for choice in self._choices.values():
                 choice.distrust()
-        for position, delta in calls_in(chunk or {}, "delta"):
-            self._choices[_index(position)].add(delta)
+        for choice_of_delta, delta in calls_in(chunk or {}, "delta"):
+            self._held += self._choices[_index(choice_of_delta)].add(delta)
             self._envelope = {
                 key: value for key, value in (chunk or {}).items() if key not in ("choices", "usage", "error")
             }
-            self._held += len(dumps(delta))
         if not self._rewriting:
             touched = [call for choice in self._choices.values() for call in choice.touched]
             self._rewriting = any(call.name == WRAPPER for call in touched)
