@@ -1,13 +1,17 @@
-"""Append-only and nothing-hidden, over generated conversations."""
+"""Append-only and nothing-hidden, over generated conversations; failing open, over generated bad input."""
 
+import copy
 import tempfile
 from pathlib import Path
 
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mitm_stable_tools.core.diagnosis import Diagnostician
+from mitm_stable_tools.core.limits import Unsupported
+from tests.support import lite
 from tests.support.rewriting import Rewriting, assert_extends, assert_nothing_hidden
-from tests.support.wire import BASE, calling, request, result, said, search, system, tool, user
+from tests.support.wire import BASE, LOADED, calling, request, result, said, search, system, tool, user
 
 ACTIONS = [
     "select",
@@ -83,3 +87,24 @@ def test_generated_conversations(steps):
             previous = forwarded
             states.append((history, tools, previous))
         rewrite.ledger.close()
+
+
+JUNK = st.sampled_from([None, 1, True, "", "x", [], {}, [1], [{}], {"a": 1}, "\ud83d", '["tool_reference"]'])
+KEYS = st.sampled_from(["content", "output", "arguments", "tools", "tool_calls", "type", "role", "name", "function"])
+
+
+def objects_within(value):
+    children = value.values() if isinstance(value, dict) else value if isinstance(value, list) else []
+    return [value] * isinstance(value, dict) + [found for child in children for found in objects_within(child)]
+
+
+@given(st.data(), st.sampled_from([LOADED, lite.lite(lite.load("s", "select:A"), "A")]), KEYS, JUNK)
+def test_a_field_of_any_type_is_handled_or_refused_by_name(data, valid, key, junk):
+    body = copy.deepcopy(valid)
+    data.draw(st.sampled_from(objects_within(body)))[key] = junk
+    try:
+        outcome = Rewriting(models=["*"]).outcome(body)
+    except Unsupported as refusal:
+        assert key in str(refusal)
+    else:
+        assert outcome is None or Diagnostician().examine("key", outcome).previous is None

@@ -1,7 +1,7 @@
 """Rewrites a Chat Completions request. Builds new objects, so a refusal leaves nothing half done."""
 
 from .announce import LISTED_TOOLS, REMINDER_TAGS, WRAPPER_TOOL, announce
-from .content import Content, append, surround
+from .content import append, content_of, surround
 from .jsontext import EXACT, Object, dumps, loads
 from .limits import Unsupported
 from .nudge import freeze_nudge
@@ -90,10 +90,6 @@ def _messages(messages: list[Object], told: Told, searches: list[Search], settin
     def edit(at: int, **changes: object) -> None:
         forwarded[at] = {**forwarded[at], **changes}
 
-    def content(at: int) -> Content:
-        current: Content = forwarded[at].get("content")
-        return current
-
     loaded = {search.at: search.result.rest for search in searches if search.result.loaded}
     for at, message in enumerate(messages):
         if type(parts := message.get("content")) is list:
@@ -103,11 +99,11 @@ def _messages(messages: list[Object], told: Told, searches: list[Search], settin
                 edit(at, tool_calls=[_encoded(each, listed) for each in message["tool_calls"]])
                 break
         if at and message["role"] == "system" and settings.system_in_place:
-            edit(at, role="user", content=surround(content(at), *REMINDER_TAGS))
+            edit(at, role="user", content=surround(content_of(forwarded[at]), *REMINDER_TAGS))
     if messages[0]["role"] in ("system", "developer"):
-        edit(0, content=freeze_nudge(content(0), told.listed))
+        edit(0, content=freeze_nudge(content_of(forwarded[0]), told.listed))
     for at, note in (dict.fromkeys(loaded, LISTED_TOOLS) | told.notes).items():
-        edit(at, content=append(loaded.get(at, content(at)), note))
+        edit(at, content=append(loaded.get(at, content_of(forwarded[at])), note))
     for at in sorted(told.inserts, reverse=True):
         forwarded.insert(at, {"role": "user", "content": told.inserts[at]})
     return forwarded

@@ -11,6 +11,12 @@ def text_of(content: Content) -> str:
     return content or ""
 
 
+def content_of(entry: Object) -> Content:
+    """Of a message, or of a Responses output item."""
+    content: Content = entry.get("content" if "role" in entry else "output")
+    return content
+
+
 def surround(content: Content, before: str, after: str, part_type: str = "text") -> str | list[Object]:
     """Adds to the outer text parts, not beside them, so that both forms of a message render alike."""
     if not isinstance(content, list) or not content:

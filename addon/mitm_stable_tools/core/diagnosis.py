@@ -5,7 +5,7 @@ from collections import deque
 from dataclasses import dataclass
 from itertools import count
 
-from .content import text_of
+from .content import content_of, text_of
 from .engine import Outcome
 from .history import SYSTEM_PROMPT, last_replies, shortest_predecessor, turns_of
 from .jsontext import Object, dumps
@@ -124,7 +124,7 @@ def _fingerprint(scope: str, request: Object, wire: Wire) -> tuple[Fingerprint, 
 
 
 def _content_hash(entry: Object) -> int:
-    content = entry.get("content") or entry.get("output")
+    content = content_of(entry)
     if isinstance(content, list):
         images = [{**part, "cache_control": None} for part in content if "text" not in part]
         content = text_of(content) + (dumps(images).decode() if images else "")

@@ -46,7 +46,7 @@ def find_searches(history: list[Object], wire: Wire, search_tools: set[str]) -> 
 
 def calls_of(entry: Object) -> Iterator[tuple[str | None, Object]]:
     """The id and the `{name, arguments}` of each call in a Chat message or a Responses item."""
-    if entry.get("type") == "function_call":
+    if entry.get("type") == "function_call" and "role" not in entry:
         yield entry.get("call_id"), entry
     for call in entry.get("tool_calls") or ():
         yield call.get("id"), call["function"]

@@ -61,6 +61,7 @@ class _Item(TypedDict, total=False):
     content: _Content
     output: _Content
     tools: list[_LiteTool]
+    tool_calls: None  # code that serves both wires looks here
 
 
 class _Lite(TypedDict):

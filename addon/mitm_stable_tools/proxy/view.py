@@ -6,7 +6,7 @@ from difflib import SequenceMatcher
 
 from mitmproxy import contentviews, http
 
-from ..core.content import text_of
+from ..core.content import content_of, text_of
 from ..core.jsontext import Object, loads
 from ..core.printable import printable
 from ..core.shapes import HISTORY
@@ -83,7 +83,7 @@ def _spelled(entry: Object) -> str:
         f"{call['function']['name']} {call['function'].get('arguments')}" for call in entry.get("tool_calls") or ()
     ]
     tools = [str(tool.get("name")) for tool in entry["tools"]] if entry.get("type") == "additional_tools" else []
-    text = text_of(entry.get("content") or entry.get("output"))
+    text = text_of(content_of(entry))
     return "\n".join(filter(None, [f"[{entry.get('type') or entry.get('role')}]", text, *calls, ", ".join(tools)]))
 
 

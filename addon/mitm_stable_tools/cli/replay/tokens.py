@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from ...core.content import text_of
+from ...core.content import content_of, text_of
 from ...core.jsontext import Object, dumps
 from ...core.searches import calls_of
 from ...core.shapes import HISTORY, Wire
@@ -80,7 +80,7 @@ def _estimated(request: Object, wire: Wire) -> Sequence[int]:
 
 def _spelled(entry: Object) -> bytes:
     calls = [(function.get("name"), function.get("arguments")) for _, function in calls_of(entry)]
-    text = text_of(entry.get("content") or entry.get("output"))
+    text = text_of(content_of(entry))
     return dumps(
         [part for part in (entry.get("role"), entry.get("reasoning_content"), text, calls, entry.get("tools")) if part]
     )
