@@ -22,7 +22,7 @@ def report_of(*arguments):
 
 def flow_of(body, events=None, url="https://api.deepseek.com/chat/completions", headers=None):
     """As recorded without the addon."""
-    request = http.Request.make("POST", url, json.dumps(body), headers or {})
+    request = http.Request.make("POST", url, json.dumps(body), {"content-type": "application/json", **(headers or {})})
     response = http.Response.make(200, b"".join(events or reply()), {"content-type": "text/event-stream"})
     return tflow.tflow(req=request, resp=response)
 

@@ -48,15 +48,15 @@ def replay(
     report = analyse(files or [DEMO], prices, _overrides(options))
     if not files:
         report.notes.append("A bundled recording: real Claude Code and opencodex, scrubbed. The provider was scripted.")
-    if as_json:
-        click.echo(json.dumps(report.model_dump(), indent=2))
-    elif report.conversations:
-        print_report(report)
     if html and report.conversations:
         try:
             html.write_text(render_page(report), encoding="utf-8")
         except OSError as error:
             report.problems.append(f"cannot write {html}: {error.strerror}")
+    if as_json:
+        click.echo(json.dumps(report.model_dump(), indent=2))
+    elif report.conversations:
+        print_report(report)
     for problem in report.problems:
         click.echo(printable(problem), err=True)
     sys.exit(1 if report.breaks or report.wrong_calls else 2 if report.problems else 0)
