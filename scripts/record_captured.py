@@ -7,11 +7,10 @@ The provider is scripted: it makes the captured calls, and its counters come fro
 import argparse
 import json
 import lzma
-import sys
 import tempfile
 from pathlib import Path
 
-from mitm_stable_tools.cli.scrub.command import scrub_file
+from mitm_stable_tools.cli.scrub.command import scrub
 from tests.support.client import post
 from tests.support.model import Model
 from tests.support.processes import mitmdump
@@ -24,7 +23,7 @@ def main():
     parser.add_argument("capture", type=Path)
     parser.add_argument("output", type=Path)
     parser.add_argument("--first", type=int, help="keep only this many requests")
-    arguments, problems = parser.parse_args(), []
+    arguments = parser.parse_args()
     with lzma.open(arguments.capture) as lines:
         exchanges = [json.loads(line) for line in lines][: arguments.first]
     model = Model(None)
@@ -34,8 +33,7 @@ def main():
                 calls = [(name, given, id_) for id_, name, given in parsed_calls(exchange["response"].encode())]
                 model.decide = lambda request, calls=calls: calls
                 post(proxy, exchange["request"].encode(), exchange["path"]).raise_for_status()
-        written, _ = scrub_file(Path(folder, "raw"), arguments.output, problems)
-    sys.exit("\n".join(problems) or print(f"{arguments.output}: {written} flows"))
+        scrub([str(Path(folder, "raw")), str(arguments.output)])
 
 
 if __name__ == "__main__":

@@ -4,11 +4,10 @@ To follow a new release, change its version in tests/live/stack.py first.
 """
 
 import argparse
-import sys
 import tempfile
 from pathlib import Path
 
-from mitm_stable_tools.cli.scrub.command import scrub_file
+from mitm_stable_tools.cli.scrub.command import scrub
 from tests.live.scenarios import SCENARIOS
 from tests.live.session import ROUTES
 from tests.live.stack import run_session
@@ -19,11 +18,10 @@ def main():
     parser.add_argument("route", choices=ROUTES)
     parser.add_argument("scenario", choices=SCENARIOS)
     parser.add_argument("output", type=Path)
-    arguments, problems = parser.parse_args(), []
+    arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         run_session(arguments.route, arguments.scenario, record=Path(folder, "raw"))
-        written, _ = scrub_file(Path(folder, "raw"), arguments.output, problems)
-    sys.exit("\n".join(problems) or print(f"{arguments.output}: {written} flows"))
+        scrub([str(Path(folder, "raw")), str(arguments.output)])
 
 
 if __name__ == "__main__":

@@ -82,7 +82,7 @@ def _rewrite(request: Object, wire: Wire, scope: str, settings: Settings, ledger
     last_load = max((search.at for search in searches if search.result.loaded), default=-1)
     recalled = ledger.recall(chain([whole], prefixes), turns, declared, last_load)
     rewrite = dialect.rewrite(request, tools, declared, searches, recalled, settings)
-    unchanged = wire == "lite" and dumps(rewrite.request["input"]) == dumps(history)
+    unchanged = wire == "lite" and rewrite.request["input"] == history
     body = None if unchanged else dumps(rewrite.request)
     ledger.remember(whole[1], rewrite.plan)
     leading_item_grew = recalled[0] is not None and recalled[0].told.listed != rewrite.plan.told.listed

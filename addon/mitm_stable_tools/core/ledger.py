@@ -46,9 +46,10 @@ class Ledger:
         for length, prefix in prefixes:
             if candidates and length < recent:
                 break
-            plans = self._plans(prefix, tool_set, others=bool(starts), settle=last_load < length)
+            no_new_load = last_load < length
+            plans = self._plans(prefix, tool_set, others=bool(starts), settle=no_new_load)
             candidates += [(plan, length) for plan in plans]
-            if plans and plans[0].told.declared == declared and last_load < length:
+            if plans and plans[0].told.declared == declared and no_new_load:
                 break  # nothing shorter can be closer
 
         def distance(candidate: tuple[Plan, int]) -> tuple[int, bool, int]:

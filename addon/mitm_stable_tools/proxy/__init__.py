@@ -9,4 +9,5 @@ from .web import Web
 
 def create_addons() -> list[object]:
     options = Options()
-    return [options, Redaction(), Rewriter(options), BypassWarnings(options), Web()]
+    rewriter = Rewriter(options)
+    return [options, Redaction(), rewriter, BypassWarnings(options, rewriter), Web()]

@@ -12,6 +12,7 @@ from . import log
 from .compression import inflated
 from .options import Options
 from .redaction import REDACTED
+from .rewriter import Rewriter
 
 _ENDPOINTS = {
     "messages": "Anthropic Messages. Put the proxy after the translator, and have that call /chat/completions",
@@ -23,14 +24,16 @@ _ENDPOINTS = {
 class BypassWarnings:
     name = "stable_tools_bypass"
 
-    def __init__(self, options: Options) -> None:
-        self._options = options
+    def __init__(self, options: Options, rewriter: Rewriter) -> None:
+        self._options, self._rewriter = options, rewriter
         self._warned: set[str] = set()
 
     def request(self, flow: http.HTTPFlow) -> None:
         request = flow.request
         if flow.is_replay == "request" and any(value == REDACTED for _, value in request.headers.fields):
             self._warn("key", "recordings hold no key. To supply one: -H '|~q ~d ^HOST$|Authorization|@FILE'")
+        if self._rewriter.handles(flow):
+            return
         endpoint = request.path.partition("?")[0].rstrip("/").rpartition("/")[2]
         if flow.live and request.method == "POST" and endpoint in _ENDPOINTS and endpoint not in self._warned:
             with suppress(Unsupported, RecursionError):

@@ -57,6 +57,9 @@ class Rewriter:
             if exchange:
                 self._open[flow.id] = exchange
 
+    def handles(self, flow: http.HTTPFlow) -> bool:
+        return flow.id in self._open and self._open[flow.id].case is not None
+
     def responseheaders(self, flow: http.HTTPFlow) -> None:
         if flow.live and flow.response and flow.response.status_code != 101:
             exchange = self._open.setdefault(flow.id, _Exchange(flow))

@@ -57,9 +57,9 @@ class Analysis:
                 )
             )
         reply = Reply.read(exchange.provider_reply, outcome.parameters)
-        rewritten = bool(summary and summary.rewritten)
+        usage, rewritten = reply.usage(), bool(summary and summary.rewritten)
         # A break in the live run, such as after a lost ledger, is no fault of the provider's.
-        verdict = summary.verdict if summary else diagnoses[0].verdict(reply.usage())
+        verdict = summary.verdict if summary else diagnoses[0].verdict(usage)
         conversation = self._conversation(diagnoses[1].current.conversation)
         conversation.counted_with = list(dict.fromkeys([*conversation.counted_with, method]))
         conversation.requests.append(
@@ -68,7 +68,7 @@ class Analysis:
                 model=model,
                 without_addon=estimates[0],
                 with_addon=estimates[1],
-                recorded_usage=reply.usage(),
+                recorded_usage=usage,
                 recorded_with_addon=rewritten,
                 provider_missed=verdict == PROVIDER_MISS,
                 announced=outcome.announced,

@@ -41,7 +41,7 @@ def scrub(source: Path, target: Path) -> None:
         raise click.UsageError("OUT is IN: name another file")
     problems: list[str] = []
     try:
-        written, left_out = scrub_file(source, target, problems)
+        written, left_out = _scrub_file(source, target, problems)
     except OSError as error:
         raise click.FileError(str(target), error.strerror) from None
     for problem in problems:
@@ -51,7 +51,7 @@ def scrub(source: Path, target: Path) -> None:
     sys.exit(2 if problems else 0)
 
 
-def scrub_file(source: Path, target: Path, problems: list[str]) -> tuple[int, int]:
+def _scrub_file(source: Path, target: Path, problems: list[str]) -> tuple[int, int]:
     """How many flows were written, and how many left out as other traffic or unreadable."""
     names, salt, total = {WRAPPER, PLACEHOLDER}, hashlib.sha256(), 0
     for exchange in _exchanges(source, problems):
