@@ -8,8 +8,8 @@ import tempfile
 from pathlib import Path
 
 from mitm_stable_tools.cli.scrub.command import scrub
+from tests.live.routes import ROUTES
 from tests.live.scenarios import SCENARIOS
-from tests.live.session import ROUTES
 from tests.live.stack import run_session
 
 

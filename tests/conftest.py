@@ -9,9 +9,16 @@ from tests.support.provider import Answer, Provider
 from tests.support.wire import WRAPPED_REPLY
 
 settings.register_profile(
-    "quick", max_examples=150, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    "quick",
+    max_examples=150,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
 )
-settings.register_profile("deep", settings.get_profile("quick"), max_examples=15_000, derandomize=False)
+settings.register_profile(
+    "deep", settings.get_profile("quick"), max_examples=15_000, derandomize=False
+)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 
@@ -39,6 +46,8 @@ def proxy(listening_provider, tmp_path_factory):
 def start(provider, tmp_path):
     """Starts a further mitmdump, with the given arguments."""
     with contextlib.ExitStack() as running:
-        yield lambda *arguments, upstream=provider.url, **options: running.enter_context(
-            mitmdump(tmp_path / "confdir", upstream, *arguments, **options)
+        yield (
+            lambda *arguments, upstream=provider.url, **options: running.enter_context(
+                mitmdump(tmp_path / "confdir", upstream, *arguments, **options)
+            )
         )

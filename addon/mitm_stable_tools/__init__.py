@@ -1,1 +1,1 @@
-"""Keeps a provider's prompt cache alive under a coding agent. docs/options.md names the public surface."""
+"""Keeps a provider's prompt cache alive. docs/options.md names the public surface."""

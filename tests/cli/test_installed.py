@@ -9,7 +9,7 @@ import httpx
 import pytest
 
 from tests.support.client import forwarded
-from tests.support.commands import run
+from tests.support.commands import flow_of, run, save
 from tests.support.processes import BIN, ROOT, Server, free_port, mitmdump
 from tests.support.provider import Answer, Provider, certificate
 from tests.support.wire import FIRST, WRAPPER, names
@@ -17,15 +17,29 @@ from tests.support.wire import FIRST, WRAPPER, names
 
 def environment(folder, *packages):
     uv = os.environ.get("UV", "uv")
-    subprocess.run([uv, "venv", "--quiet", "--python", sys.executable, folder], check=True)
-    subprocess.run([uv, "pip", "install", "--quiet", "--python", folder, *packages], check=True)
+    subprocess.run(
+        [uv, "venv", "--quiet", "--python", sys.executable, folder], check=True
+    )
+    subprocess.run(
+        [uv, "pip", "install", "--quiet", "--python", folder, *packages], check=True
+    )
     return folder / "bin"
 
 
 def serve(folder, *arguments, programs=BIN):
     port = free_port()
     return Server(
-        [programs / "stable-tools", "serve", *arguments, "-p", port, "--set", f"confdir={folder}"], port, cwd=folder
+        [
+            programs / "stable-tools",
+            "serve",
+            *arguments,
+            "-p",
+            port,
+            "--set",
+            f"confdir={folder}",
+        ],
+        port,
+        cwd=folder,
     )
 
 
@@ -39,18 +53,29 @@ def test_the_script_needs_only_three_packages(provider, tmp_path):
 @pytest.mark.live
 def test_a_wheel_serves_and_replays(provider, tmp_path):
     programs = environment(tmp_path / "env", ROOT)
-    with serve(tmp_path, provider.url, "--record", "session", programs=programs) as proxy:
+    with serve(
+        tmp_path, provider.url, "--record", "session", programs=programs
+    ) as proxy:
         assert WRAPPER in names(forwarded(proxy, provider, FIRST))
     for files in ([], ["session"]):
         done = subprocess.run(
-            [programs / "stable-tools", "replay", *files], cwd=tmp_path, capture_output=True, check=True
+            [programs / "stable-tools", "replay", *files],
+            cwd=tmp_path,
+            capture_output=True,
+            check=True,
         )
         assert b"an estimate of 4 bytes a token" in done.stdout
 
 
 def test_serve_for_a_url_prints_the_settings_and_appends_privately(provider, tmp_path):
     for _ in range(2):
-        with serve(tmp_path, f"{provider.url}/v1/chat/completions", "--record", "session", "--anticache") as proxy:
+        with serve(
+            tmp_path,
+            f"{provider.url}/v1/chat/completions",
+            "--record",
+            "session",
+            "--anticache",
+        ) as proxy:
             assert WRAPPER in names(forwarded(proxy, provider, FIRST))
     assert f"api_base: {proxy.url}/v1\n" in proxy.log
     assert (tmp_path / "session").stat().st_mode & 0o777 == 0o600
@@ -59,12 +84,39 @@ def test_serve_for_a_url_prints_the_settings_and_appends_privately(provider, tmp
 
 def test_serve_for_a_provider_does_not_decrypt_other_hosts(tmp_path):
     tls, ca = certificate(tmp_path / "provider")
-    with Provider(lambda body: Answer([body]), tls) as other, serve(tmp_path, "DeepSeek") as proxy:
+    with (
+        Provider(lambda body: Answer([body]), tls) as other,
+        serve(tmp_path, "DeepSeek") as proxy,
+    ):
         trust = ssl.create_default_context(cafile=ca)
-        assert httpx.post(f"{other.url}/chat/completions", json=FIRST, proxy=proxy.url, verify=trust).json() == FIRST
+        assert (
+            httpx.post(
+                f"{other.url}/chat/completions",
+                json=FIRST,
+                proxy=proxy.url,
+                verify=trust,
+            ).json()
+            == FIRST
+        )
     assert f"NODE_EXTRA_CA_CERTS={tmp_path}/mitmproxy-ca-cert.pem" in proxy.log
 
 
-@pytest.mark.parametrize("target", ["deepsek", "ftp://host", "https://user:key@host", "http://host:port"])
+@pytest.mark.parametrize(
+    "target", ["deepsek", "ftp://host", "https://user:key@host", "http://host:port"]
+)
 def test_serve_refuses_what_it_cannot_place(target):
     assert run("serve", target).exit_code == 2
+
+
+def test_serve_prints_both_places_to_stand(provider, tmp_path):
+    with serve(tmp_path, f"{provider.url}/anthropic/v1/messages") as proxy:
+        assert f"ANTHROPIC_BASE_URL={proxy.url}/anthropic\n" in proxy.log
+        assert f"OPENAI_BASE_URL={proxy.url}/anthropic\n" in proxy.log
+
+
+def test_serve_refuses_to_append_after_a_cut_flow(tmp_path):
+    path = save(tmp_path / "session", flow_of(FIRST), flow_of(FIRST))
+    path.write_bytes(cut := path.read_bytes()[:-50])
+    done = run("serve", "--record", path)
+    assert (done.exit_code, path.read_bytes()) == (2, cut)
+    assert "truncated or damaged after 1 flows" in done.stderr

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from mitm_stable_tools.cli.probe.script import TASKS
+from mitm_stable_tools.cli.probe.tasks import QUICK as TASKS
 from tests.support.client import KEY
 from tests.support.commands import run
 from tests.support.model import Model, replies_since
@@ -14,25 +14,45 @@ from tests.support.wire import WRAPPER, reply
 
 def probe(url, *arguments, key=KEY):
     return run(
-        "probe", url, "--model", "any", "--pause", 0, "--rounds", 1, *arguments, env={"STABLE_TOOLS_API_KEY": key}
+        "probe",
+        url,
+        "--model",
+        "any",
+        "--pause",
+        0,
+        "--rounds",
+        1,
+        *arguments,
+        env={"STABLE_TOOLS_API_KEY": key},
     )
 
 
 def obedient(request):
-    name, _ = replies_since(request, re.compile(r"^Use (\w+)"))
+    name, replies = replies_since(request, re.compile(r"^Use (\w+)"))
+    if not replies:
+        return [("ToolSearch", {"query": f"select:{name}"})]
     return [(task.name, task.expected) for task in TASKS if task.name == name]
 
 
 def test_a_provider_that_behaves(provider):
-    provider.answer = model = Model(obedient, {task.name: task.tool["function"]["description"] for task in TASKS})
+    provider.answer = model = Model(
+        obedient, {task.name: task.tool["function"]["description"] for task in TASKS}
+    )
     done = probe(provider.url + "/v1/", "--json")
     without, with_ = (
         [each["usage"]["cached"] / each["usage"]["prompt"] for each in side]
         for side in json.loads(done.stdout).values()
     )
-    assert (done.exit_code, model.refused, sum(each.wrapped for each in model.served)) == (0, [], 3)
+    assert (
+        done.exit_code,
+        model.refused,
+        sum(each.wrapped for each in model.served),
+    ) == (0, [], 3)
     assert max(without) < 0.3 < 0.8 < min(with_)
-    assert (provider.last_path, provider.last_headers["authorization"]) == ("/v1/chat/completions", f"Bearer {KEY}")
+    assert (provider.last_path, provider.last_headers["authorization"]) == (
+        "/v1/chat/completions",
+        f"Bearer {KEY}",
+    )
     promised = int(re.search(r"roughly ([\d,]+)", done.stderr)[1].replace(",", ""))
     assert sum(each.prompt for each in model.served) == pytest.approx(promised, rel=0.3)
 
@@ -49,15 +69,18 @@ def test_a_model_that_misbehaves(provider, calls, right, fault):
     provider.answer = lambda _: Answer(reply(*calls))
     done = probe(provider.url)
     assert done.exit_code == 1
-    assert f"With the rewrite: {right} of 3 calls right; after a load, the provider reported no cached" in done.stdout
+    assert f"With the rewrite: {right} of 3 calls right" in done.stdout
     assert fault in done.stdout
 
 
 @pytest.mark.parametrize(
-    ("status", "advice"), [(401, "did not accept the key"), (429, "limiting the rate"), (307, "refused")]
+    ("status", "advice"),
+    [(401, "did not accept the key"), (429, "limiting the rate"), (307, "refused")],
 )
 def test_refusals_are_explained_without_the_key(provider, status, advice):
-    provider.answer = lambda _: Answer([f"bad {KEY}".encode()], status, "text/plain", {"location": "/elsewhere"})
+    provider.answer = lambda _: Answer(
+        [f"bad {KEY}".encode()], status, "text/plain", {"location": "/elsewhere"}
+    )
     done = probe(provider.url)
     assert done.exit_code == 2
     assert advice in done.stderr

@@ -5,7 +5,7 @@ import pytest
 from mitmproxy import io
 
 from mitm_stable_tools.cli.flows import recorded
-from tests.support import lite
+from tests.support import dialects, lite
 from tests.support.client import post
 from tests.support.commands import flow_of, report_of, run, save
 from tests.support.provider import Answer
@@ -31,19 +31,37 @@ from tests.support.wire import (
 
 ARGUMENTS = {"title": "SECRET value", "SECRET_key": 4111111111111111, "id": ["SECRET"]}
 IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,SECRET"}}
-CRON = tool("Cron", "SECRET description", ["title", "SECRET_parameter"], default=4111111111111111)
+CRON = tool(
+    "Cron",
+    "SECRET description",
+    ["title", "SECRET_parameter"],
+    default=4111111111111111,
+)
 OPENING = [
     system("SECRET system\nx-anthropic-billing-header: SECRET"),
     user([{"type": "text", "text": "SECRET prose"}, IMAGE]),
 ]
 LATER = [
     *search("SECRET-id", "select:Cron,SECRET"),
-    *search("s2", "SECRET words", '[{"type":"tool_reference","tool_name":"Cron"},{"type":"text","text":"SECRET"}]'),
-    {**calling(("c", "Cron", ARGUMENTS), ("d", "Bash", '{"cut":"SECRET')), "reasoning_content": "SECRET thought"},
+    *search(
+        "s2",
+        "SECRET words",
+        '[{"type":"tool_reference","tool_name":"Cron"},{"type":"text","text":"SECRET"}]',
+    ),
+    {
+        **calling(("c", "Cron", ARGUMENTS), ("d", "Bash", '{"cut":"SECRET')),
+        "reasoning_content": "SECRET thought",
+    },
     result("c", "[ocx] empty tool output: SECRET"),
-    result("d", "Loaded tool SECRET.\ncard 4111111111111111 4111111111111111 4111111111111111"),
+    result(
+        "d",
+        "Loaded tool SECRET.\ncard 4111111111111111 4111111111111111 4111111111111111",
+    ),
 ]
-BODIES = [request(OPENING, user="SECRET"), request(OPENING + LATER, [*BASE, CRON], metadata={"SECRET": "SECRET"})]
+BODIES = [
+    request(OPENING, user="SECRET"),
+    request(OPENING + LATER, [*BASE, CRON], metadata={"SECRET": "SECRET"}),
+]
 
 
 def scrubbed(source):
@@ -83,7 +101,9 @@ def test_planted_secrets_go_and_cache_behaviour_stays(start, provider, tmp_path)
     assert report_of(target)[0] == 0
     exchange = recorded(io.read_flows_from_paths([target])[1])
     [(_, name, arguments)] = parsed_calls(exchange.client_reply)
-    assert parsed_calls(unwrapped([exchange.provider_reply])) == parsed_calls(exchange.client_reply)
+    assert parsed_calls(unwrapped([exchange.provider_reply])) == parsed_calls(
+        exchange.client_reply
+    )
     assert (name, len(arguments)) == ("Cron", 3)
     assert b"Tool loaded: Cron" in exchange.flow.request.content
     first = target.read_bytes()
@@ -91,25 +111,46 @@ def test_planted_secrets_go_and_cache_behaviour_stays(start, provider, tmp_path)
 
 
 def test_comments_hosts_and_dialects_in_a_recording_without_the_addon(tmp_path):
-    cumulative = [delta("", "Cron", "c"), *map(delta, accumulate(pieces(json.dumps(ARGUMENTS), 9))), DONE]
+    cumulative = [
+        delta("", "Cron", "c"),
+        *map(delta, accumulate(pieces(json.dumps(ARGUMENTS), 9))),
+        DONE,
+    ]
     flows = [
-        flow_of(body, cumulative, "https://secret.example/chat/completions", {"authorization": "SECRET"})
+        flow_of(
+            body,
+            cumulative,
+            "https://secret.example/chat/completions",
+            {"authorization": "SECRET"},
+        )
         for body in BODIES
     ]
     flows[0].comment, flows[0].metadata["note"] = "SECRET", "SECRET"
     flows[0].backup()
     target = scrubbed(save(tmp_path / "raw", *flows))
     assert breaks(target) == [(["tool Cron was added"], [])]
-    assert io.read_flows_from_paths([target])[0].response.content.count(b"data:") == len(cumulative)
+    assert io.read_flows_from_paths([target])[0].response.content.count(
+        b"data:"
+    ) == len(cumulative)
 
 
 def test_responses_lite(tmp_path):
     bodies = lite.FIRST, lite.lite(lite.load("SECRET", "select:A"), "A")
-    events = [b'event: SECRET\ndata: {"type":"response.output_text.delta","delta":"SECRET"}\n\n']
+    events = [
+        b'event: SECRET\ndata: {"type":"response.output_text.delta","delta":"SECRET"}\n\n'
+    ]
     target = scrubbed(
-        save(tmp_path / "raw", *(flow_of(body, events, "https://codex.invalid/responses") for body in bodies))
+        save(
+            tmp_path / "raw",
+            *(
+                flow_of(body, events, "https://codex.invalid/responses")
+                for body in bodies
+            ),
+        )
     )
-    assert breaks(target, "--set", "stable_tools_models=gpt-*") == [(["tool A was added"], [])]
+    assert breaks(target, "--set", "stable_tools_models=gpt-*") == [
+        (["tool A was added"], [])
+    ]
 
 
 @pytest.mark.parametrize("target", ["raw", "other"])
@@ -117,3 +158,63 @@ def test_a_file_that_is_no_recording_is_refused_and_kept(tmp_path, target):
     (tmp_path / "raw").write_text("notes")
     assert run("scrub", tmp_path / "raw", tmp_path / target).exit_code == 2
     assert [path.read_text() for path in tmp_path.iterdir()] == ["notes"]
+
+
+@pytest.mark.parametrize("dialect", dialects.WRAPPING, ids=lambda each: each.name)
+def test_undeclared_names_numbers_options_and_verdicts_go(
+    start, provider, tmp_path, dialect
+):
+    card = 4111111111111111
+    numbered = {
+        "code": card,
+        "n": card,
+        "index": card,
+        "max_tokens": card,
+        "usage": {"n": card},
+    }
+    cron = tool("Cron")
+    cron["function"]["parameters"]["properties"]["n"] = {
+        "default": numbered,
+        "enum": [card],
+    }
+    history = [
+        system(),
+        user(),
+        *search("s", "select:Cron"),
+        calling(("c", "cat SECRET", numbered)),
+        result("c", "no"),
+    ]
+    bodies = [
+        request(history[:2], metadata=numbered),
+        request([system("New."), *history[1:]], [*BASE, cron]),
+    ]
+    calls = [
+        ("a", WRAPPER, wrap("Jo SECRET", numbered)),
+        ("b", "SECRET", "{}"),
+        ("c", WRAPPER, wrap("Cron", {})),
+    ]
+    provider.answer = lambda _: Answer(dialect.reply(*calls))
+    options = ["stable_tools_models=SECRET-*,deep*", "stable_tools_search_tools=SECRET"]
+    proxy = start("-w", tmp_path / "raw", *(f"--set={option}" for option in options))
+    for body in bodies:
+        post(proxy, dialect.request(body, ["Cron"]), dialect.path)
+    proxy.stop()
+    flow = io.read_flows_from_paths([tmp_path / "raw"])[0]
+    stored = flow.metadata["stable_tools"]
+    stored["summary"] = stored["summary"].replace(
+        b"new conversation", b"tool SECRET was added"
+    )
+    save(tmp_path / "raw", flow, io.read_flows_from_paths([tmp_path / "raw"])[1])
+
+    target = scrubbed(tmp_path / "raw")
+    assert breaks(target) == breaks(tmp_path / "raw")
+    exchange = recorded(io.read_flows_from_paths([target])[1])
+    assert exchange.summary.verdict.startswith("cache break: the system prompt changed")
+    assert (exchange.summary.usage.prompt, exchange.summary.usage.cached) == (1000, 900)
+    received = dialect.calls(exchange.client_reply)
+    assert [name for _, name, _ in received][2] == "Cron"
+    assert "SECRET" not in str(dialect.calls(exchange.provider_reply))
+    assert (
+        dialect.calls(unwrapped([exchange.provider_reply], wire=dialect.name))[0][1]
+        == received[0][1]
+    )

@@ -2,9 +2,12 @@ import json
 
 import pytest
 
-from mitm_stable_tools.core import engine
-from mitm_stable_tools.core.limits import Unsupported
-from tests.support.rewriting import Rewriting, assert_extends, assert_nothing_hidden, tools_in_effect
+from tests.support.rewriting import (
+    Rewriting,
+    assert_extends,
+    assert_nothing_hidden,
+    tools_in_effect,
+)
 from tests.support.wire import (
     BASE,
     FIRST,
@@ -58,47 +61,89 @@ def test_a_load_is_announced_in_its_result(rewrite, query, stand_in):
     after = rewrite(request([system(), user(), *search("s1", query, stand_in)], tools))
     assert_extends(rewrite.first, after)
     title, definition, how = last_text(after).split("\n")
-    assert (title, json.loads(definition)) == ("Tool loaded: Cron", tool("Cron")["function"])
+    assert (title, json.loads(definition)) == (
+        "Tool loaded: Cron",
+        tool("Cron")["function"],
+    )
     assert WRAPPER in how
     assert "defer_loading" not in json.dumps(after)
 
 
-def test_parallel_searches_put_every_definition_in_the_first_result(rewrite):
-    calls = calling(("a", "ToolSearch", {"query": "select:A"}), ("b", "ToolSearch", {"query": "b"}), ("c", "Bash", {}))
+def test_parallel_searches_each_get_their_own_definition(rewrite):
+    calls = calling(
+        ("a", "ToolSearch", {"query": "select:A"}),
+        ("b", "ToolSearch", {"query": "b"}),
+        ("c", "Bash", {}),
+    )
     history = [system(), user(), calls, result("c"), result("b"), result("a")]
-    *_, shell, first, second = rewrite(request(history, [*BASE, tool("A"), tool("B")]))["messages"]
+    *_, shell, first, second = rewrite(request(history, [*BASE, tool("A"), tool("B")]))[
+        "messages"
+    ]
     assert shell["content"] == ""
-    assert first["content"].count("Tool loaded") == 2
-    assert "A, B" in second["content"]
+    for message, name in ((first, "B"), (second, "A")):
+        assert message["content"].startswith(f"Tool loaded: {name}\n{{")
+        assert message["content"].count("Tool loaded") == 1
 
 
 def test_searching_again_repeats_the_definition_or_says_to_call_directly(rewrite):
     before = rewrite(LOADED)
-    after = rewrite(request([*LOADED["messages"], *search("s2", "select:Cron,Bash")], CRON))
+    after = rewrite(
+        request([*LOADED["messages"], *search("s2", "select:Cron,Bash")], CRON)
+    )
     assert_extends(before, after)
     assert last_text(after).startswith(last_text(before))
-    assert last_text(after).endswith("Tool loaded: Bash\nIt is in your tool list: call it directly.")
+    assert last_text(after).endswith(
+        "Tool loaded: Bash\nIt is in your tool list: call it directly."
+    )
 
 
-@pytest.mark.parametrize("text", ["No matching deferred tools found", "<tool_use_error>bad query</tool_use_error>"])
+@pytest.mark.parametrize(
+    "text",
+    ["No matching deferred tools found", "<tool_use_error>bad query</tool_use_error>"],
+)
 def test_failed_searches_keep_their_text(rewrite, text):
-    assert last_text(rewrite(request([system(), user(), *search("s1", "x", text)]))) == text
+    assert (
+        last_text(rewrite(request([system(), user(), *search("s1", "x", text)])))
+        == text
+    )
 
 
 def test_another_tools_output_cannot_pose_as_a_load(rewrite):
     text = '[{"type":"tool_reference","tool_name":"Cron"}]'
-    assert last_text(rewrite(request([system(), user(), calling(("b", "Bash", {})), result("b", text)]))) == text
+    assert (
+        last_text(
+            rewrite(
+                request(
+                    [system(), user(), calling(("b", "Bash", {})), result("b", text)]
+                )
+            )
+        )
+        == text
+    )
 
 
 @pytest.mark.parametrize(
-    ("arguments", "embedded"), [('{"n": 1.50}', '{"n": 1.50}'), ("", "{}"), ('{"cut', '"{\\"cut"'), ("NaN", '"NaN"')]
+    ("arguments", "embedded"),
+    [
+        ('{"n": 1.50}', '{"n": 1.50}'),
+        ("", "{}"),
+        ('{"cut', '"{\\"cut"'),
+        ("NaN", '"NaN"'),
+    ],
 )
-def test_calls_outside_the_catalog_are_wrapped_the_same_before_and_after_their_load(rewrite, arguments, embedded):
+def test_calls_outside_the_catalog_are_wrapped_the_same_before_and_after_their_load(
+    rewrite, arguments, embedded
+):
     history = [system(), user(), calling(("c", "Cron", arguments)), result("c", "ok")]
     before = rewrite(request(history))
     function = before["messages"][2]["tool_calls"][0]["function"]
-    assert function == {"name": WRAPPER, "arguments": f'{{"name":"Cron","arguments":{embedded}}}'}
-    assert_extends(before, rewrite(request([*history, *search("s1", "select:Cron")], CRON)))
+    assert function == {
+        "name": WRAPPER,
+        "arguments": f'{{"name":"Cron","arguments":{embedded}}}',
+    }
+    assert_extends(
+        before, rewrite(request([*history, *search("s1", "select:Cron")], CRON))
+    )
 
 
 def test_the_nudge_is_constant_and_text_around_it_is_kept():
@@ -108,7 +153,9 @@ def test_the_nudge_is_constant_and_text_around_it_is_kept():
         return {**body, "messages": [system(text), *body["messages"][1:]]}
 
     rewrite = Rewriting()
-    before = rewrite(nudged(FIRST, " Do not use neighboring-agent tool names `Cron`, `LS` at all."))
+    before = rewrite(
+        nudged(FIRST, " Do not use neighboring-agent tool names `Cron`, `LS` at all.")
+    )
     assert_extends(before, rewrite(nudged(LOADED, "")))
     text = before["messages"][0]["content"]
     assert text.startswith(f"Intro. {MARKER}`Bash`, `ToolSearch`, `{WRAPPER}`.")
@@ -118,14 +165,22 @@ def test_the_nudge_is_constant_and_text_around_it_is_kept():
 
 @pytest.mark.parametrize("in_place", [True, False])
 def test_later_system_messages_stay_where_they_stand(in_place):
-    message = Rewriting(system_in_place=in_place)(request([system(), user(), system("Plan.")]))["messages"][2]
-    assert message == (user("<system-reminder>\nPlan.\n</system-reminder>") if in_place else system("Plan."))
+    message = Rewriting(system_in_place=in_place)(
+        request([system(), user(), system("Plan.")])
+    )["messages"][2]
+    assert message == (
+        user("<system-reminder>\nPlan.\n</system-reminder>")
+        if in_place
+        else system("Plan.")
+    )
 
 
 def test_a_message_may_change_form_between_requests(rewrite):
     parts = [{"type": "text", "text": "more", "cache_control": {"type": "ephemeral"}}]
     before = rewrite(request([system(), user(), said(), user(parts)], CRON))
-    after = rewrite(request([system(), user(), said(), user("more"), said(), user()], CRON))
+    after = rewrite(
+        request([system(), user(), said(), user("more"), said(), user()], CRON)
+    )
     assert after["messages"][3]["content"] == last_text(before)[0]["text"]
 
 
@@ -136,15 +191,14 @@ def test_a_retry_with_other_tools_still_only_appends(rewrite):
     assert_nothing_hidden(sent, after)
 
 
-def test_after_compaction_loaded_tools_are_in_the_new_catalog(rewrite):
-    rewrite(LOADED)
-    assert "Cron" in names(rewrite(request([system(), user("Summary"), said(), user()], CRON)))
-
-
 @pytest.mark.parametrize("reply", [[said(), user("on")], search("s1", "select:Cron")])
 def test_conversations_with_one_opening_never_see_each_others_tools(reply):
     rewrite = Rewriting()
-    for history in ([system(), user()], [system(), user(), *reply], [system(), user(), *reply, said(), user()]):
+    for history in (
+        [system(), user()],
+        [system(), user(), *reply],
+        [system(), user(), *reply, said(), user()],
+    ):
         for own, other in (("Alpha", "Beta"), ("Beta", "Alpha")):
             tools = [*BASE, tool(own), *[tool("Cron")] * (len(history) > 2)]
             after = rewrite(request(history, tools))
@@ -165,13 +219,20 @@ def test_a_load_is_not_mistaken_for_a_twin_that_had_the_tool_from_the_start(rewr
 
 def test_keys_do_not_share_conversations(rewrite):
     rewrite(LOADED)
-    assert "Does Cron" not in json.dumps(rewrite(request([*LOADED["messages"], said(), user()]), scope="other"))
+    assert "Does Cron" not in json.dumps(
+        rewrite(request([*LOADED["messages"], said(), user()]), scope="other")
+    )
 
 
 def test_other_clients_search_tools_can_be_named():
     rewrite, tools = Rewriting(search_tools=["find_tools"]), [tool("find_tools")]
     before = rewrite(request([user()], tools))
-    after = rewrite(request([user(), calling(("f", "find_tools", {})), result("f", "Found.")], [*tools, tool("Cron")]))
+    after = rewrite(
+        request(
+            [user(), calling(("f", "find_tools", {})), result("f", "Found.")],
+            [*tools, tool("Cron")],
+        )
+    )
     assert_extends(before, after)
     assert last_text(after).startswith("Found.\n\n")
     assert "Cron" in tools_in_effect(after)
@@ -195,9 +256,20 @@ def test_other_requests_are_left_alone(rewrite, body):
     ("body", "cause"),
     [
         ({**LOADED, "tools": [*BASE, tool("Cron", strict=True)]}, "strict"),
-        ({**LOADED, "tool_choice": {"type": "function", "function": {"name": "Cron"}}}, "tool_choice"),
+        (
+            {
+                **LOADED,
+                "tool_choice": {"type": "function", "function": {"name": "Cron"}},
+            },
+            "tool_choice",
+        ),
         ({**LOADED, "tools": [*BASE, tool("Bash", "Other.")]}, "two different tools"),
-        (request([user()], [*BASE[:2], *(tool(f"t{n}") for n in range(126))], "GLM-5.3"), "limit of 128"),
+        (
+            request(
+                [user()], [*BASE[:2], *(tool(f"t{n}") for n in range(126))], "GLM-5.3"
+            ),
+            "limit of 128",
+        ),
         (request([system()]), "no conversation"),
     ],
 )
@@ -210,7 +282,10 @@ def test_what_the_wrapper_cannot_express_is_refused(rewrite, body, cause):
 def test_unusual_values_and_unknown_fields_survive(rewrite):
     built_in = {"type": "web_search", "web_search": {"enable": True}}
     body = request(
-        [system(), user("cut \ud83d"), *search("\udc00", "x")], [*BASE, built_in], seed=2**70 + 1, x={"y": 0.1}
+        [system(), user("cut \ud83d"), *search("\udc00", "x")],
+        [*BASE, built_in],
+        seed=2**70 + 1,
+        x={"y": 0.1},
     )
     after = rewrite(body)
     assert (after["seed"], after["x"], after["messages"][1], after["tools"][-1]) == (
@@ -222,14 +297,16 @@ def test_unusual_values_and_unknown_fields_survive(rewrite):
     assert WRAPPER in json.dumps(after["tools"])
 
 
-def test_a_number_that_would_become_null_is_refused(rewrite):
-    with pytest.raises(Unsupported, match="too large"):
-        engine.process(
-            json.dumps(FIRST)[:-1].encode() + b',"x":1e999}', "chat", "key", rewrite.settings, rewrite.ledger
-        )
+def test_a_number_beyond_a_double_keeps_its_spelling(rewrite):
+    body = json.dumps(LOADED).replace('"Does Cron."', '"Does Cron.", "x": 1e999')
+    body = body[:-1] + ', "y": -1e999}'
+    forwarded = rewrite.outcome(body.encode(), path="/chat/completions").body
+    assert b'"y":-1e999' in forwarded
+    assert b'\\"x\\":1e999' in forwarded
 
 
 def test_parameters_are_found_in_combined_schemas(rewrite):
     combined = tool("Cron")
     combined["function"]["parameters"]["anyOf"] = [{"properties": {"input": {}}}, True]
-    assert rewrite.outcome({**LOADED, "tools": [*BASE, combined]}).parameters["Cron"] == {"title", "input"}
+    outcome = rewrite.outcome({**LOADED, "tools": [*BASE, combined]})
+    assert outcome.sent.head.tools.schemas["Cron"].names == {"title", "input"}

@@ -37,7 +37,10 @@ def test_entries_expire_with_their_texts(path, monkeypatch):
     later = time.time() + 31 * 86400
     monkeypatch.setattr(time, "time", lambda: later)
     assert "Cron" in names(once(path, LOADED))
-    assert execute(path, "SELECT count(*) FROM texts") == [(2,)]
+    unused = """SELECT count(*) FROM texts WHERE digest NOT IN
+        (SELECT catalog FROM entries UNION SELECT told FROM entries)"""
+    assert execute(path, unused) == [(0,)]
+    assert execute(path, "SELECT min(used) FROM entries") == [(later,)]
 
 
 def test_the_oldest_entries_go_when_it_is_full(path, monkeypatch):
@@ -53,7 +56,10 @@ def test_the_oldest_entries_go_when_it_is_full(path, monkeypatch):
 
 def test_an_altered_text_is_never_used(path, caplog):
     once(path, FIRST)
-    execute(path, "UPDATE texts SET body = CAST(replace(CAST(body AS TEXT), 'Does Bash', 'Does Harm') AS BLOB)")
+    execute(
+        path,
+        "UPDATE texts SET body = CAST(replace(CAST(body AS TEXT), 'Does Bash', 'Does Harm') AS BLOB)",
+    )
     assert_nothing_hidden(LOADED, once(path, LOADED))
     assert len(caplog.records) == len(list(path.parent.glob("*.damaged-*[0-9]"))) == 1
 
@@ -70,8 +76,34 @@ def test_deleting_it_while_in_use_starts_a_new_one(path):
 @pytest.mark.parametrize("kind", ["text", "database"])
 def test_a_file_named_by_mistake_is_left_as_it_is(tmp_path, kind, caplog):
     path = tmp_path / "mine"
-    path.write_text("notes " * 100) if kind == "text" else execute(path, "CREATE TABLE mine (a)")
+    path.write_text("notes " * 100) if kind == "text" else execute(
+        path, "CREATE TABLE mine (a)"
+    )
     content, rewrite = path.read_bytes(), Rewriting(path)
     assert_extends(rewrite(FIRST), rewrite(LOADED))
     assert path.read_bytes() == content
     assert len(caplog.records) == 1
+
+
+def test_deleted_under_two_proxies_later_conversations_survive(path):
+    proxies = [Rewriting(path), Rewriting(path)]
+    for proxy in proxies:
+        proxy(request([user("earlier")]))
+    path.unlink()
+    firsts = [proxy(FIRST, scope=str(n)) for n, proxy in enumerate(proxies)]
+    for proxy in proxies:
+        proxy.ledger.close()
+    for number, before in enumerate(firsts):
+        assert_extends(before, Rewriting(path)(LOADED, scope=str(number)))
+
+
+def test_each_outage_gets_one_warning(path, caplog):
+    rewrite = Rewriting(path)
+    rewrite(FIRST)
+    for outage in (1, 2):
+        with closing(sqlite3.connect(path)) as other:
+            other.execute("BEGIN EXCLUSIVE")
+            rewrite(FIRST)
+            rewrite(LOADED)
+        rewrite(FIRST)
+        assert len(caplog.records) == outage

@@ -11,7 +11,10 @@ SCHEMA = {
     "properties": {
         "title": {"type": "string", "description": "One line, shown in overviews."},
         "name": {"type": "string", "description": "Who is responsible."},
-        "details": {"type": "object", "description": "Any further fields, stored as they are given."},
+        "details": {
+            "type": "object",
+            "description": "Any further fields, stored as they are given.",
+        },
     },
     "required": ["title"],
 }
@@ -28,11 +31,22 @@ def description(verb, noun):
 def answer(method, params):
     if method == "initialize":
         info = {"name": "tracker", "version": "1"}
-        return {"protocolVersion": params["protocolVersion"], "capabilities": {"tools": {}}, "serverInfo": info}
+        return {
+            "protocolVersion": params["protocolVersion"],
+            "capabilities": {"tools": {}},
+            "serverInfo": info,
+        }
     if method == "tools/list":
         pairs = itertools.islice(itertools.product(NOUNS, VERBS), int(sys.argv[1]))
         return {
-            "tools": [{"name": f"{v}_{n}", "description": description(v, n), "inputSchema": SCHEMA} for n, v in pairs]
+            "tools": [
+                {
+                    "name": f"{v}_{n}",
+                    "description": description(v, n),
+                    "inputSchema": SCHEMA,
+                }
+                for n, v in pairs
+            ]
         }
     if method == "tools/call":
         with open(sys.argv[2], "a") as log:  # noqa: PTH123
@@ -46,5 +60,12 @@ if __name__ == "__main__":
         message = json.loads(line)
         if "id" in message:
             result = answer(message["method"], message.get("params"))
-            outcome = {"result": result} if result else {"error": {"code": -32601, "message": "no such method"}}
-            print(json.dumps({"jsonrpc": "2.0", "id": message["id"], **outcome}), flush=True)
+            outcome = (
+                {"result": result}
+                if result
+                else {"error": {"code": -32601, "message": "no such method"}}
+            )
+            print(
+                json.dumps({"jsonrpc": "2.0", "id": message["id"], **outcome}),
+                flush=True,
+            )

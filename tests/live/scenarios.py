@@ -3,7 +3,7 @@
 import re
 
 from tests.live.mcp_server import description
-from tests.support.model import Model, replies_since
+from tests.support.model import Model, replies_since, tool_names
 
 TICKET, INVOICE = "mcp__tracker__create_ticket", "mcp__tracker__list_invoice"
 FIRST_TICKET = {
@@ -21,6 +21,10 @@ def _search(query):
     return [("ToolSearch", {"query": query, "max_results": 5})]
 
 
+def _pi_search(query):
+    return [("tool_search", {"query": query, "limit": 2})]
+
+
 SCENARIOS = {
     "eight-turns": [
         [_shell("echo hello")],
@@ -32,7 +36,15 @@ SCENARIOS = {
         [_shell("echo again")],
         [[(TICKET, {"title": "second"}), ("CronList", {})]],
     ],
-    "keyword-search": [[_shell("seq 1000 2000")], [_search("invoice"), [(INVOICE, {"title": "third quarter"})]]],
+    "keyword-search": [
+        [_shell("seq 1000 2000")],
+        [_search("invoice"), [(INVOICE, {"title": "third quarter"})]],
+    ],
+    "pi": [
+        [[("bash", {"command": "seq 1000 2000"})]],
+        [_pi_search("create ticket"), [(TICKET, FIRST_TICKET)]],
+        [_pi_search("list invoice"), [(INVOICE, {"title": "third quarter"})]],
+    ],
 }
 _EVIDENCE = {
     TICKET: description("create", "ticket"),
@@ -43,14 +55,22 @@ _EVIDENCE = {
 
 def expected_mcp_calls(scenario):
     calls = [call for turn in SCENARIOS[scenario] for reply in turn for call in reply]
-    return [[name.removeprefix("mcp__tracker__"), arguments] for name, arguments in calls if name.startswith("mcp__")]
+    return [
+        [name.removeprefix("mcp__tracker__"), arguments]
+        for name, arguments in calls
+        if name.startswith("mcp__")
+    ]
 
 
 def scripted_model(scenario):
     def decide(request):
         turn, replies = replies_since(request, re.compile(r"\[\[turn (\d+)\]\]"))
-        searching = any(tool["function"]["name"] == "ToolSearch" for tool in request["tools"])
-        steps = [step for step in SCENARIOS[scenario][int(turn)] if searching or step[0][0] != "ToolSearch"]
+        searching = "ToolSearch" in tool_names(request)
+        steps = [
+            step
+            for step in SCENARIOS[scenario][int(turn)]
+            if searching or step[0][0] != "ToolSearch"
+        ]
         return steps[replies] if replies < len(steps) else []
 
     return Model(decide, _EVIDENCE)

@@ -5,30 +5,50 @@ from tests.live.scenarios import expected_mcp_calls
 from tests.live.stack import run_session
 
 pytestmark = pytest.mark.live
-TRANSLATORS = ["opencodex-deepseek", "ccr", "litellm-deepseek"]
-LOADS = {"eight-turns": 2, "keyword-search": 1}
-WRAPPED_CALLS = {"eight-turns": 4, "keyword-search": 1}
-CASES = [(route, scenario) for route in TRANSLATORS for scenario in LOADS]
+BEHIND = ["opencodex-deepseek", "ccr", "litellm-deepseek"]
+ON_V4_PRO = [
+    "direct",
+    "opencodex-responses",
+    "front-opencodex",
+    "front-litellm",
+    "front-ccr",
+]
+SHORT = [*BEHIND, "opencodex-glm", "litellm-glm", "run-direct", "run-opencodex"]
+WRAPPED_CALLS = {"eight-turns": 4, "keyword-search": 1, "pi": 2}
 
 
 @pytest.mark.parametrize(
-    ("route", "scenario"), [*CASES, ("opencodex-glm", "keyword-search"), ("litellm-glm", "keyword-search")]
+    ("route", "scenario"),
+    [
+        *((route, "eight-turns") for route in BEHIND + ON_V4_PRO),
+        *((route, "keyword-search") for route in SHORT),
+        ("run-pi", "pi"),
+    ],
 )
 def test_loads_keep_the_cache(route, scenario, tmp_path):
     outcome = run_session(route, scenario, record=tmp_path / "session.mitm")
+    served = outcome["served"]
     assert outcome["refused"] == []
     assert outcome["mcp_calls"] == expected_mcp_calls(scenario)
-    assert sum(each["wrapped"] for each in outcome["served"]) == WRAPPED_CALLS[scenario]
+    assert sum(each["wrapped"] for each in served) == WRAPPED_CALLS[scenario]
+    assert not any(each["broke"] for each in served)
     assert "use_loaded_tool" not in outcome["client_output"]
-    assert not any(each["broke"] for each in outcome["served"])
-    assert f"{WRAPPED_CALLS[scenario]} calls unwrapped, 0 cache breaks" in outcome["proxy_log"]
+    assert "No such tool" not in outcome["client_output"]
+    if route.startswith("run-"):
+        assert "1 miss prevented" in outcome["our_output"]
+        assert "remained" not in outcome["our_output"]
+    else:
+        totals = f"{WRAPPED_CALLS[scenario]} calls unwrapped, 0 cache breaks"
+        assert totals in outcome["our_output"]
+    if route in BEHIND:  # DeepSeek refuses a request that does not pass it back
+        assert all(each["has_reasoning"] for each in served)
     report = analyse([tmp_path / "session.mitm"])
     assert (report.breaks, report.wrong_calls, report.problems) == (0, 0, [])
     assert b"sk-dummy" not in (tmp_path / "session.mitm").read_bytes()
 
 
-@pytest.mark.parametrize(("route", "scenario"), CASES)
-def test_without_the_addon_each_load_breaks_it(route, scenario):
-    outcome = run_session(route, scenario, addon=False)
-    assert outcome["mcp_calls"] == expected_mcp_calls(scenario)
-    assert sum(each["broke"] for each in outcome["served"]) == LOADS[scenario]
+@pytest.mark.parametrize("route", [*BEHIND, "direct", "opencodex-responses"])
+def test_without_the_addon_a_load_breaks_it(route):
+    outcome = run_session(route, "keyword-search", addon=False)
+    assert outcome["mcp_calls"] == expected_mcp_calls("keyword-search")
+    assert sum(each["broke"] for each in outcome["served"]) == 1

@@ -1,6 +1,8 @@
 import gzip
 import itertools
 import json
+import os
+import shutil
 import time
 import zlib
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +13,7 @@ import pytest
 from mitmproxy.net import encoding
 
 from tests.support.client import forwarded, post, stream
-from tests.support.processes import free_port, mitmdump, wait_for
+from tests.support.processes import SCRIPT, free_port, mitmdump, wait_for
 from tests.support.provider import Answer
 from tests.support.wire import (
     ARGUMENTS,
@@ -37,7 +39,9 @@ BEGUN = delta('{"name":"Cron","arguments":{"a":1}', WRAPPER, "c")
 @pytest.fixture(scope="module")
 def buggy(listening_provider, tmp_path_factory):
     script = Path(__file__).with_name("buggy_script.py")
-    with mitmdump(tmp_path_factory.mktemp("confdir"), listening_provider.url, script=script) as proxy:
+    with mitmdump(
+        tmp_path_factory.mktemp("confdir"), listening_provider.url, script=script
+    ) as proxy:
         yield proxy
     assert "private words" not in proxy.log
     assert "Traceback" not in proxy.log
@@ -64,17 +68,30 @@ def read_until_cut(proxy):
         (b"[]", "not an object"),
         (b"[" * 100_000, "nested deeper"),
         ({**FIRST, "messages": "hi"}, "at messages"),
-        ({**FIRST, "messages": [{"role": "user", "content": 7}]}, "at messages.0.content"),
-        ({**FIRST, "tools": [{"function": {"name": None}}]}, "at tools.0.function.name"),
+        (
+            {**FIRST, "messages": [{"role": "user", "content": 7}]},
+            "at messages.0.content",
+        ),
+        (
+            {**FIRST, "tools": [{"function": {"name": None}}]},
+            "at tools.0.function.name",
+        ),
         ({**FIRST, "tools": [{"type": "function"}]}, "has no `function`"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_bad_input_is_forwarded_untouched_with_one_line(proxy, provider, body, cause):
-    body, before = body if isinstance(body, bytes) else json.dumps(body).encode(), len(proxy.log)
+    body, before = (
+        body if isinstance(body, bytes) else json.dumps(body).encode(),
+        len(proxy.log),
+    )
     assert post(proxy, body).content == b"".join(WRAPPED_REPLY)
     assert provider.last_body == body
-    [line] = wait_for(lambda: [line for line in proxy.log[before:].splitlines() if "stable-tools" in line])
+    [line] = wait_for(
+        lambda: [
+            line for line in proxy.log[before:].splitlines() if "stable-tools" in line
+        ]
+    )
     assert "forwarded untouched" in line
     assert cause in line
 
@@ -82,9 +99,15 @@ def test_bad_input_is_forwarded_untouched_with_one_line(proxy, provider, body, c
 @pytest.mark.parametrize("status", [400, 401, 429, 500, 503])
 def test_provider_errors_arrive_unchanged(proxy, provider, status):
     body = b'{"error": {"message": "no"}}'
-    provider.answer = lambda _: Answer([body], status, "application/json", {"retry-after": "7"}, "length")
+    provider.answer = lambda _: Answer(
+        [body], status, "application/json", {"retry-after": "7"}, "length"
+    )
     response = post(proxy, LOADED)
-    assert (response.status_code, response.content, response.headers["retry-after"]) == (status, body, "7")
+    assert (
+        response.status_code,
+        response.content,
+        response.headers["retry-after"],
+    ) == (status, body, "7")
 
 
 def test_an_error_event_arrives_unchanged(proxy, provider):
@@ -96,19 +119,26 @@ def test_an_error_event_arrives_unchanged(proxy, provider):
 
 
 def test_an_unreachable_provider_gives_502(start):
-    assert post(start(upstream=f"http://127.0.0.1:{free_port()}"), FIRST).status_code == 502
+    assert (
+        post(start(upstream=f"http://127.0.0.1:{free_port()}"), FIRST).status_code
+        == 502
+    )
 
 
 @pytest.mark.parametrize("framing", ["chunked", "length", "close"])
 @pytest.mark.parametrize("coding", ["identity", "gzip", "deflate", "br", "zstd"])
 def test_compressed_and_otherwise_framed_streams(proxy, provider, coding, framing):
     body = encoding.encode(b"".join(WRAPPED_REPLY), coding)
-    provider.answer = lambda _: Answer(pieces(body, 7), headers={"content-encoding": coding}, framing=framing)
+    provider.answer = lambda _: Answer(
+        pieces(body, 7), headers={"content-encoding": coding}, framing=framing
+    )
     assert parsed_calls(post(proxy, LOADED).content) == [("call_1", "Cron", ARGUMENTS)]
 
 
 def test_a_stream_of_several_compressed_frames(proxy, provider):
-    provider.answer = lambda _: Answer(map(gzip.compress, WRAPPED_REPLY), headers={"content-encoding": "gzip"})
+    provider.answer = lambda _: Answer(
+        map(gzip.compress, WRAPPED_REPLY), headers={"content-encoding": "gzip"}
+    )
     assert parsed_calls(post(proxy, LOADED).content) == [("call_1", "Cron", ARGUMENTS)]
 
 
@@ -120,7 +150,9 @@ def test_a_stream_under_another_content_type(proxy, provider, content_type):
 
 def test_a_compressed_request_is_rewritten(proxy, provider):
     body = zlib.compress(json.dumps(FIRST).encode())
-    assert WRAPPER in names(forwarded(proxy, provider, body, headers={"content-encoding": "deflate"}))
+    assert WRAPPER in names(
+        forwarded(proxy, provider, body, headers={"content-encoding": "deflate"})
+    )
     assert "content-encoding" not in provider.last_headers
 
 
@@ -143,7 +175,9 @@ def test_a_client_that_leaves(buggy, provider):
 
 
 def test_a_bug_in_the_stream_callback_is_an_error_not_a_success(buggy, provider):
-    provider.answer = lambda _: Answer([BEGUN, event({"content": "BUG"}), delta("}"), *WRAPPED_REPLY[-2:]])
+    provider.answer = lambda _: Answer(
+        [BEGUN, event({"content": "BUG"}), delta("}"), *WRAPPED_REPLY[-2:]]
+    )
     received = read_until_cut(buggy)
     assert b"internal error (KeyError" in received
     assert b"[DONE]" not in received
@@ -151,7 +185,9 @@ def test_a_bug_in_the_stream_callback_is_an_error_not_a_success(buggy, provider)
 
 
 def test_a_bug_on_a_whole_reply_gives_502(buggy, provider):
-    provider.answer = lambda _: Answer([b'{"BUG":1}'], content_type="application/json", framing="length")
+    provider.answer = lambda _: Answer(
+        [b'{"BUG":1}'], content_type="application/json", framing="length"
+    )
     assert post(buggy, LOADED).status_code == 502
 
 
@@ -167,5 +203,29 @@ def test_fifty_conversations_at_once_get_their_own_bytes(proxy, provider):
 
     provider.answer, words = answer, [f"<{number}>" for number in range(50)]
     with ThreadPoolExecutor(50) as pool:
-        calls = list(pool.map(lambda word: parsed_calls(post(proxy, request([user(word)])).content), words))
+        calls = list(
+            pool.map(
+                lambda word: parsed_calls(post(proxy, request([user(word)])).content),
+                words,
+            )
+        )
     assert calls == [[("c", "Cron", {"own": word * 20})] for word in words]
+
+
+def test_a_reply_outlives_a_reload_of_the_script(start, provider, tmp_path):
+    script = Path(shutil.copy(SCRIPT, tmp_path))
+    proxy = start(script=script)
+    before = forwarded(proxy, provider, FIRST)
+
+    def interrupted():
+        yield from WRAPPED_REPLY[:12]
+        os.utime(script, (time.time() + 5,) * 2)
+        wait_for(lambda: proxy.log.count("Loading script") == 2)
+        yield from WRAPPED_REPLY[12:]
+
+    provider.answer = lambda _: Answer(interrupted())
+    assert parsed_calls(post(proxy, LOADED).content) == [("call_1", "Cron", ARGUMENTS)]
+    provider.answer = lambda _: Answer(WRAPPED_REPLY)
+    assert forwarded(proxy, provider, LOADED)["tools"] == before["tools"]
+    proxy.stop()
+    assert proxy.log.count("totals:") == proxy.log.count("totals: 3 requests") == 1

@@ -10,8 +10,9 @@ import threading
 import httpx
 import pytest
 
+from mitm_stable_tools.core.database import connect
 from mitm_stable_tools.core.ledger import FILE_NAME
-from mitm_stable_tools.core.store import Store
+from mitm_stable_tools.core.store import FORMAT
 from tests.support.client import forwarded, post
 from tests.support.processes import BIN, wait_for
 from tests.support.rewriting import assert_extends, assert_nothing_hidden
@@ -23,7 +24,7 @@ WARNING = "cannot use the ledger"
 @pytest.fixture
 def path(tmp_path):
     (tmp_path / "confdir").mkdir()
-    Store(str(tmp_path / "confdir" / FILE_NAME), 2**20).close()
+    connect(str(tmp_path / "confdir" / FILE_NAME), FORMAT).close()
     return tmp_path / "confdir" / FILE_NAME
 
 
@@ -40,8 +41,12 @@ def converse(proxy, provider):
 def test_damaged(start, provider, path):
     path.write_bytes(damaged := path.read_bytes()[:100] + b"\xff" * 9000)
     assert converse(start(), provider) == 1
-    assert [kept.read_bytes() for kept in path.parent.glob("*.damaged-*[0-9]")] == [damaged]
-    assert "Cron" not in names(forwarded(start(), provider, LOADED))  # the new ledger remembers
+    assert [kept.read_bytes() for kept in path.parent.glob("*.damaged-*[0-9]")] == [
+        damaged
+    ]
+    assert "Cron" not in names(
+        forwarded(start(), provider, LOADED)
+    )  # the new ledger remembers
 
 
 def test_from_a_newer_version(start, provider, path):
@@ -65,14 +70,19 @@ def test_read_only(start, provider, path, tmp_path):
     program, content = BIN / "mitmdump", path.read_bytes()
     if os.geteuid() == 0:  # root ignores file modes
         program = tmp_path / "mitmdump"
-        program.write_text(f'#!/bin/sh\nexec setpriv --bounding-set -dac_override "{BIN}/mitmdump" "$@"\n')
+        program.write_text(
+            f'#!/bin/sh\nexec setpriv --bounding-set -dac_override "{BIN}/mitmdump" "$@"\n'
+        )
         program.chmod(0o700)
     assert converse(start(program=program), provider) == 1
     assert path.read_bytes() == content
 
 
 def test_in_a_folder_that_cannot_be_made(start, provider, path):
-    assert converse(start("--set", f"stable_tools_ledger={path}/below/ledger"), provider) == 1
+    assert (
+        converse(start("--set", f"stable_tools_ledger={path}/below/ledger"), provider)
+        == 1
+    )
 
 
 def test_on_a_full_disk(start, provider, path):
@@ -96,7 +106,13 @@ def test_killed_while_writing(start, provider, path):
     def flood():
         with contextlib.suppress(httpx.TransportError):
             for number in range(2000):
-                post(proxy, request([user(str(number))], [*BASE, tool("Big", f"{number} " * 100_000)]))
+                post(
+                    proxy,
+                    request(
+                        [user(str(number))],
+                        [*BASE, tool("Big", f"{number} " * 100_000)],
+                    ),
+                )
 
     writers = [threading.Thread(target=flood) for _ in range(3)]
     for writer in writers:

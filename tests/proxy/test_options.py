@@ -1,11 +1,11 @@
 import subprocess
 
 import pytest
-from mitmproxy.test import taddons
 
-from mitm_stable_tools.proxy.options import Options
-from tests.support.client import forwarded
+from mitm_stable_tools.proxy.options import warn_if_exposed
+from tests.support.client import forwarded, post
 from tests.support.processes import BIN, SCRIPT
+from tests.support.provider import Answer
 from tests.support.wire import FIRST, WRAPPER, names
 
 
@@ -19,7 +19,16 @@ from tests.support.wire import FIRST, WRAPPER, names
     ],
 )
 def test_a_bad_value_stops_the_start(tmp_path, option, message):
-    command = [BIN / "mitmdump", "-n", "-s", SCRIPT, "--set", f"confdir={tmp_path}", "--set", option]
+    command = [
+        BIN / "mitmdump",
+        "-n",
+        "-s",
+        SCRIPT,
+        "--set",
+        f"confdir={tmp_path}",
+        "--set",
+        option,
+    ]
     done = subprocess.run(command, capture_output=True, text=True, timeout=30)
     assert done.returncode == 1
     assert message in done.stdout
@@ -35,15 +44,37 @@ def test_models_may_be_typed_with_commas(start, provider):
 def test_stream_large_bodies_is_warned_of(start, provider):
     proxy = start("--set", "stream_large_bodies=100")
     assert forwarded(proxy, provider, FIRST) == FIRST
-    assert proxy.logged("bypass the rewrite") == proxy.logged("forwarded untouched: mitmproxy streamed it") == 1
+    assert (
+        proxy.logged("bypass the rewrite")
+        == proxy.logged("forwarded untouched: mitmproxy streamed it")
+        == 1
+    )
 
 
-@pytest.mark.parametrize(("hosts", "warnings"), [(["127.0.0.1", "::1"], 0), (["0.0.0.0", "::"], 1)])
+@pytest.mark.parametrize(
+    ("hosts", "warnings"), [(["127.0.0.1", "::1"], 0), (["0.0.0.0", "::"], 1)]
+)
 def test_listening_beyond_loopback_is_warned_of(caplog, hosts, warnings):
-    class Proxyserver:
-        def listen_addrs(self):
-            return [(host, 8080) for host in hosts]
-
-    with taddons.context(Proxyserver()):
-        Options().running()
+    warn_if_exposed(hosts)
     assert caplog.text.count("--listen-host 127.0.0.1") == warnings
+
+
+def test_a_users_choice_stands_even_if_it_is_mitmproxys_default(tmp_path):
+    command = [BIN / "mitmdump", "-s", SCRIPT, "--set", f"confdir={tmp_path}", "-n"]
+    (tmp_path / "show.py").write_text(
+        "from mitmproxy import ctx\n"
+        "def running():\n"
+        "    print(ctx.options.connection_strategy, ctx.options.tcp_timeout)\n"
+        "    ctx.master.shutdown()\n"
+    )
+    command += ["-s", tmp_path / "show.py"]
+    chosen = ["--set", "connection_strategy=eager", "--set", "tcp_timeout=600"]
+    assert b"lazy 3600" in subprocess.check_output(command, timeout=60)
+    assert b"eager 600" in subprocess.check_output([*command, *chosen], timeout=60)
+
+
+def test_other_addons_can_change_a_chunked_reply_that_is_not_ours(start, provider):
+    provider.answer = lambda _: Answer([b"old ", b"text"], content_type="text/plain")
+    proxy = start("--modify-body", "/~s/old/new")
+    assert post(proxy, b"", path="/other").text == "new text"
+    assert post(proxy, {**FIRST, "model": "gpt-5"}).text == "new text"

@@ -4,12 +4,18 @@ import ssl
 import httpx
 
 KEY = "sk-test-0123456789abcdef"
-_NO_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # loading the system's CAs for each request is slow
+_NO_TLS = ssl.SSLContext(
+    ssl.PROTOCOL_TLS_CLIENT
+)  # loading the system's CAs for each request is slow
 
 
 def _arguments(server, body, path="/v1/chat/completions", key=KEY, headers=()):
     content = body if isinstance(body, bytes) else json.dumps(body).encode()
-    headers = {"content-type": "application/json", "authorization": f"Bearer {key}", **dict(headers)}
+    headers = {
+        "content-type": "application/json",
+        "authorization": f"Bearer {key}",
+        **dict(headers),
+    }
     return {
         "url": server.url + path,
         "content": content,

@@ -12,7 +12,9 @@ from .wire import reply
 
 
 def run(*arguments, **options):
-    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False, **options)
+    return CliRunner().invoke(
+        main, list(map(str, arguments)), catch_exceptions=False, **options
+    )
 
 
 def report_of(*arguments):
@@ -20,10 +22,19 @@ def report_of(*arguments):
     return done.exit_code, json.loads(done.stdout)
 
 
-def flow_of(body, events=None, url="https://api.deepseek.com/chat/completions", headers=None):
+def flow_of(
+    body, events=None, url="https://api.deepseek.com/chat/completions", headers=None
+):
     """As recorded without the addon."""
-    request = http.Request.make("POST", url, json.dumps(body), {"content-type": "application/json", **(headers or {})})
-    response = http.Response.make(200, b"".join(events or reply()), {"content-type": "text/event-stream"})
+    request = http.Request.make(
+        "POST",
+        url,
+        json.dumps(body),
+        {"content-type": "application/json", **(headers or {})},
+    )
+    response = http.Response.make(
+        200, b"".join(events or reply()), {"content-type": "text/event-stream"}
+    )
     return tflow.tflow(req=request, resp=response)
 
 

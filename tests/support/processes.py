@@ -68,7 +68,15 @@ class Server:
         return self.log.count(text)
 
     def megabytes(self, field="VmRSS"):
-        return int(Path(f"/proc/{self.process.pid}/status").read_text().split(f"{field}:")[1].split()[0]) / 1024
+        return (
+            int(
+                Path(f"/proc/{self.process.pid}/status")
+                .read_text()
+                .split(f"{field}:")[1]
+                .split()[0]
+            )
+            / 1024
+        )
 
     def stop(self, how=signal.SIGTERM):
         if self.process.poll() is None:
@@ -79,9 +87,22 @@ class Server:
             self.process.wait()
 
 
-def mitmdump(confdir, upstream=None, *arguments, script=SCRIPT, program=BIN / "mitmdump", **popen):
+def mitmdump(
+    confdir, upstream=None, *arguments, script=SCRIPT, program=BIN / "mitmdump", **popen
+):
     """A reverse proxy for the URL `upstream`, or else a forward one."""
     port = free_port()
     mode = ["--mode", f"reverse:{upstream}"] if upstream else []
-    command = [program, "--listen-host", "127.0.0.1", "-p", port, "--set", f"confdir={confdir}", *mode]
-    return Server([*command, *(["-s", script] if script else []), *arguments], port, **popen)
+    command = [
+        program,
+        "--listen-host",
+        "127.0.0.1",
+        "-p",
+        port,
+        "--set",
+        f"confdir={confdir}",
+        *mode,
+    ]
+    return Server(
+        [*command, *(["-s", script] if script else []), *arguments], port, **popen
+    )

@@ -29,21 +29,40 @@ class _Handler(http.server.BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("content-length", 0)))
-        self.server.last_body, self.server.last_headers, self.server.last_path = body, self.headers, self.path
-        answer = self.server.answer(body) if self.command == "POST" else Answer([b"{}"], 404, "application/json")
-        pieces, headers = answer.pieces, {"content-type": answer.content_type, **answer.headers}
+        self.server.last_body, self.server.last_headers, self.server.last_path = (
+            body,
+            self.headers,
+            self.path,
+        )
+        answer = (
+            self.server.answer(body)
+            if self.command == "POST"
+            else Answer([b"{}"], 404, "application/json")
+        )
+        pieces, headers = (
+            answer.pieces,
+            {"content-type": answer.content_type, **answer.headers},
+        )
         if answer.framing == "length":
             pieces = list(pieces)
             headers["content-length"] = str(sum(map(len, pieces)))
         else:
-            headers |= {"transfer-encoding": "chunked"} if answer.framing == "chunked" else {"connection": "close"}
+            headers |= (
+                {"transfer-encoding": "chunked"}
+                if answer.framing == "chunked"
+                else {"connection": "close"}
+            )
         self.send_response(answer.status)
         for header in headers.items():
             self.send_header(*header)
         self.end_headers()
         try:
             for piece in filter(None, pieces):
-                self.wfile.write(b"%x\r\n%b\r\n" % (len(piece), piece) if answer.framing == "chunked" else piece)
+                self.wfile.write(
+                    b"%x\r\n%b\r\n" % (len(piece), piece)
+                    if answer.framing == "chunked"
+                    else piece
+                )
             self.wfile.write(b"0\r\n\r\n" if answer.framing == "chunked" else b"")
         except OSError:
             self.close_connection = True
@@ -62,7 +81,11 @@ class Provider(http.server.ThreadingHTTPServer):
         self.answer, self.last_body = answer, None
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
-        self.url = f"https://localhost:{self.server_port}" if tls else f"http://127.0.0.1:{self.server_port}"
+        self.url = (
+            f"https://localhost:{self.server_port}"
+            if tls
+            else f"http://127.0.0.1:{self.server_port}"
+        )
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def __exit__(self, *args):
@@ -76,17 +99,25 @@ class Provider(http.server.ThreadingHTTPServer):
 
 def http2_handler(connection: socket.socket, address, server):
     """Sends each piece as one frame, empty ones too. Replies must fit the initial flow-control window."""
-    peer, bodies = h2.connection.H2Connection(h2.config.H2Configuration(client_side=False)), {}
+    peer, bodies = (
+        h2.connection.H2Connection(h2.config.H2Configuration(client_side=False)),
+        {},
+    )
     peer.initiate_connection()
     while data := connection.recv(65536):
         for event in peer.receive_data(data):
             if isinstance(event, h2.events.DataReceived):
                 bodies[event.stream_id] = bodies.get(event.stream_id, b"") + event.data
-                peer.acknowledge_received_data(event.flow_controlled_length, event.stream_id)
+                peer.acknowledge_received_data(
+                    event.flow_controlled_length, event.stream_id
+                )
             elif isinstance(event, h2.events.StreamEnded):
                 server.last_body = bodies.pop(event.stream_id)
                 answer = server.answer(server.last_body)
-                peer.send_headers(event.stream_id, [(":status", "200"), ("content-type", answer.content_type)])
+                peer.send_headers(
+                    event.stream_id,
+                    [(":status", "200"), ("content-type", answer.content_type)],
+                )
                 for piece in answer.pieces:
                     peer.send_data(event.stream_id, piece)
                     connection.sendall(peer.data_to_send())

@@ -1,60 +1,115 @@
-"""The core without a proxy, and the first two promises as assertions."""
+"""The core without a proxy, and the first two promises as assertions on Chat."""
 
 import json
 
-from mitm_stable_tools.core import engine
-from mitm_stable_tools.core.content import text_of
+from mitm_stable_tools.core.diagnosis import words
+from mitm_stable_tools.core.diagnosis.diagnostician import Diagnostician
+from mitm_stable_tools.core.engine import Engine
 from mitm_stable_tools.core.ledger import Ledger
-from mitm_stable_tools.core.reply.stream import StreamedReply
+from mitm_stable_tools.core.providers import Route
+from mitm_stable_tools.core.replies.format import Unwrapping
+from mitm_stable_tools.core.replies.stream import StreamedReply
 from mitm_stable_tools.core.settings import Settings
+from mitm_stable_tools.core.wires import WIRES
+from mitm_stable_tools.core.wrapper.schema import Schema
 
-from .wire import WRAPPER, names
+from .wire import WRAPPER, names, text_of
+
+
+def path_of(body):
+    if "input" in body:
+        return "/responses"
+    return "/v1/messages" if "max_tokens" in body else "/chat/completions"
 
 
 class Rewriting:
-    def __init__(self, path=None, **settings):
-        self.ledger, self.settings = Ledger(path), Settings(**settings)
+    def __init__(self, path=None, host="gateway.invalid", prefix="", **settings):
+        self.ledger = Ledger(path)
+        self.settings = Settings(**settings)
+        self.engine = Engine(self.ledger)
+        self.diagnostician = Diagnostician(self.ledger)
+        self._host = host
+        self._prefix = prefix
 
-    def outcome(self, body, scope="key"):
-        wire = "lite" if "input" in body else "chat"
-        return engine.process(json.dumps(body).encode(), wire, scope, self.settings, self.ledger)
+    def outcome(self, body, scope="key", path=None):
+        route = Route(self._host, self._prefix + (path or path_of(body)), scope)
+        sent = body if isinstance(body, bytes) else json.dumps(body).encode()
+        return self.engine.process(sent, route, self.settings)
 
-    def __call__(self, body, scope="key"):
-        outcome = self.outcome(body, scope)
+    def __call__(self, body, scope="key", path=None):
+        outcome = self.outcome(body, scope, path)
         return json.loads(outcome.body) if outcome and outcome.body else body
+
+    def verdict(self, body, usage=None, upstream="", now=0):
+        """Of a request that the provider accepts."""
+        self.diagnosis = self.diagnostician.examine(self.outcome(body), now)
+        self.diagnostician.accept(self.diagnosis)
+        verdict = self.diagnosis.verdict(usage, upstream)
+        self.diagnostician.conclude(self.diagnosis, usage, upstream, now)
+        return verdict
+
+    def sentence(self, *arguments, **options):
+        return words.sentence(self.verdict(*arguments, **options))
 
 
 def assert_extends(before, after):
     assert json.dumps(after["tools"]) == json.dumps(before["tools"])
-    assert json.dumps(after["messages"][: len(before["messages"])]) == json.dumps(before["messages"])
+    kept = after["messages"][: len(before["messages"])]
+    assert json.dumps(kept) == json.dumps(before["messages"])
+
+
+def believed_tools(listed, texts):
+    """What a model that reads the prompt from the top believes it can call."""
+    known = dict(listed)
+    for text in texts:
+        lines = text.split("\n")
+        for line, following in zip(lines, [*lines[1:], ""], strict=True):
+            kind, _, rest = line.partition(": ")
+            if kind == "Tool loaded" and following.startswith("{"):
+                known[rest] = json.loads(following)
+            elif kind == "Tool restored":
+                name = rest.partition(". ")[0]
+                known[name] = listed[name]
+            elif kind == "Tool removed":
+                for name in rest.partition(". ")[0].split(", "):
+                    del known[name]
+    return known
 
 
 def tools_in_effect(body):
-    """What a model that reads the prompt from the top believes it can call."""
-    known = {each["function"]["name"]: each["function"] for each in body["tools"]}
-    for message in body["messages"]:
-        lines = text_of(message.get("content")).split("\n")
-        for line, following in zip(lines, [*lines[1:], ""], strict=True):
-            if line.startswith("Tool loaded: ") and following.startswith("{"):
-                known[line.removeprefix("Tool loaded: ")] = json.loads(following)
-            elif line.startswith("Tool removed: "):
-                for name in line.removeprefix("Tool removed: ").partition(". ")[0].split(", "):
-                    del known[name]
-    return known
+    listed = {each["function"]["name"]: each["function"] for each in body["tools"]}
+    return believed_tools(listed, [text_of(m.get("content")) for m in body["messages"]])
 
 
 def assert_nothing_hidden(sent, forwarded):
     known = tools_in_effect(forwarded)
     del known[WRAPPER]
-    declared = [each["function"] for each in sent["tools"] if each["function"]["name"] != "DeferredToolPlaceholder"]
-    assert known == {function["name"]: function for function in declared}
+    declared = {each["function"]["name"]: each["function"] for each in sent["tools"]}
+    declared.pop("DeferredToolPlaceholder", None)
+    assert known == declared
     texts = iter(text_of(message.get("content")) for message in forwarded["messages"])
-    assert all(any(text_of(message.get("content")) in text for text in texts) for message in sent["messages"])
-    assert {call["function"]["name"] for m in forwarded["messages"] for call in m.get("tool_calls", [])} <= set(
-        names(forwarded)
-    )
+    for message in sent["messages"]:
+        assert any(text_of(message.get("content")) in text for text in texts)
+    for message in forwarded["messages"]:
+        for call in message.get("tool_calls", []):
+            assert call["function"]["name"] in names(forwarded)
 
 
-def unwrapped(chunks, parameters=None):
-    reply = StreamedReply(parameters or {}, clock=lambda: 0)
+def unwrapping(parameters=None, echo=None):
+    """`parameters` gives each tool's schema, or just its parameters' names."""
+    schemas = {}
+    for name, given in (parameters or {}).items():
+        is_schema = isinstance(given, dict)
+        schemas[name] = Schema(
+            given if is_schema else {"properties": {k: {} for k in given}}
+        )
+    return Unwrapping(schemas, echo or {})
+
+
+def streamed_reply(parameters=None, wire="chat", clock=lambda: 0, echo=None):
+    return StreamedReply(WIRES[wire].replies, unwrapping(parameters, echo), clock)
+
+
+def unwrapped(chunks, parameters=None, wire="chat", echo=None):
+    reply = streamed_reply(parameters, wire, echo=echo)
     return b"".join(map(reply.feed, chunks)) + reply.end()

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from mitmproxy import http, io
 
-from ..core.engine import wire_of
 from ..core.limits import RECORDED_REPLY_BYTES, REQUEST_BYTES
-from ..core.shapes import Wire
+from ..core.providers import Route
+from ..core.wires import wires_at
 from ..proxy.compression import inflated
-from ..proxy.credentials import scope_of
+from ..proxy.credentials import route_of
 from ..proxy.record import Summary, record_of
 
 
@@ -19,29 +19,41 @@ class Recorded:
     """An exchange in a file, made with or without the addon."""
 
     flow: http.HTTPFlow
-    wire: Wire
+    route: Route
     summary: Summary | None
-    scope: str
     client_request: bytes
     provider_reply: bytes
     client_reply: bytes
 
+    @property
+    def refused(self) -> bool:
+        response = self.flow.response
+        return response is not None and response.status_code >= 300
+
 
 def recorded(flow: http.HTTPFlow) -> Recorded | None:
     """None for other traffic. Raises Unsupported for a flow that cannot be read."""
-    if not (wire := wire_of(flow.request.method, flow.request.path)):
+    if flow.request.method != "POST" or not wires_at(flow.request.path):
         return None
     record = record_of(flow)
+    route = route_of(flow.request)
     reply = inflated(flow.response, RECORDED_REPLY_BYTES) if flow.response else b""
-    request = (record and record.client_request) or inflated(flow.request, REQUEST_BYTES)
+    request = (record and record.client_request) or inflated(
+        flow.request, REQUEST_BYTES
+    )
     if record is None:
-        return Recorded(flow, wire, None, scope_of(flow.request), request, reply, reply)
-    return Recorded(flow, wire, record.summary, record.summary.account, request, record.provider_reply or reply, reply)
+        return Recorded(flow, route, None, request, reply, reply)
+    route = route._replace(scope=record.summary.account)  # the key is not in the file
+    provider_reply = record.provider_reply or reply
+    return Recorded(flow, route, record.summary, request, provider_reply, reply)
 
 
-def read_flows(path: Path, problems: list[str], progress: Callable[[int], object] = int) -> Iterator[http.HTTPFlow]:
-    """Adds to `problems` if the file cannot be read to its end. `progress` gets the bytes read so far."""
+def read_flows(
+    path: Path, problems: list[str], progress: Callable[[int], object] = int
+) -> Iterator[http.HTTPFlow]:
+    """Adds to `problems` if it cannot read to the end. `progress` gets the position."""
     count = 0
+    problem = ""
     try:
         with path.open("rb") as file:
             for flow in io.FlowReader(file).stream():
@@ -50,11 +62,15 @@ def read_flows(path: Path, problems: list[str], progress: Callable[[int], object
                 if isinstance(flow, http.HTTPFlow):
                     yield flow
         if not count:
-            problems.append(f"{path}: the file is empty: it holds no flows")
+            problem = "the file is empty: it holds no flows"
     except OSError as error:
-        problems.append(f"{path}: {error.strerror}")
+        problem = str(error.strerror)
     except Exception:  # mitmproxy's reader raises many kinds on foreign input
-        if count:
-            problems.append(f"{path}: truncated or damaged after {count} flows, which were read")
-        else:
-            problems.append(f"{path}: not a mitmproxy flow file or UTF-8 HAR, or truncated before its first flow ends")
+        problem = f"truncated or damaged after {count} flows, which were read"
+        if not count:
+            problem = (
+                "not a mitmproxy flow file or UTF-8 HAR, "
+                "or truncated before its first flow ends"
+            )
+    if problem:
+        problems.append(f"{path}: {problem}")

@@ -1,80 +1,118 @@
 """`stable-tools serve`: mitmdump or mitmweb with the addon, on loopback."""
 
 import os
-import re
 from pathlib import Path
+from urllib.parse import SplitResult
 
 import click
 from mitmproxy.tools.main import mitmdump, mitmweb
 
-from .bundled import SCRIPT
-from .urls import base_url
+from ..core.providers import HOSTS
+from . import launching
+from .urls import base_url, origin
 
-HOSTS = {"deepseek": ["api.deepseek.com"], "glm": ["api.z.ai", "open.bigmodel.cn"]}
 _ALIASES = {"zai": "glm", "z.ai": "glm", "zhipu": "glm"}
-_OPENCODEX = {
-    "deepseek": '"providers": {"deepseek": {"proxy": "PROXY"}}',
-    "glm": '"providers": {"zai": {"proxy": "PROXY", "modelAdapters": {"glm-5.3": "openai-chat"}}}',
+_OPENCODEX_NAMES = {"deepseek": "deepseek", "glm": "zai"}
+_ANTHROPIC_PATHS = {
+    "api.deepseek.com": "/anthropic",
+    "api.z.ai": "/api/anthropic",
+    "open.bigmodel.cn": "/api/anthropic",
 }
 
 
 @click.command(context_settings={"ignore_unknown_options": True})
-@click.option("--web", is_flag=True, help="Run mitmweb, to inspect flows in a browser.")
-@click.option("--record", metavar="FILE", help="Append flows to FILE, without keys or cookies.")
-@click.option("-p", "--listen-port", type=click.IntRange(1, 65535), help="The port. [default: 8080]")
-@click.option("--set", "options", multiple=True, metavar="OPTION=VALUE", help="Set an option of ours or mitmproxy's.")
-@click.argument("arguments", nargs=-1, type=click.UNPROCESSED, metavar="[PROVIDER|URL] [MITMPROXY ARGUMENTS]...")
+@click.option("--web", is_flag=True, help="Run mitmweb, to see flows in a browser.")
+@launching.record_option
+@click.option(
+    "-p",
+    "--listen-port",
+    type=click.IntRange(1, 65535),
+    help="The port. [default: 8080]",
+)
+@launching.set_option
+@click.argument(
+    "arguments",
+    nargs=-1,
+    type=click.UNPROCESSED,
+    metavar="[PROVIDER|URL] [MITMPROXY ARGUMENTS]...",
+)
 def serve(
-    web: bool, record: str | None, listen_port: int | None, options: tuple[str, ...], arguments: tuple[str, ...]
+    web: bool,
+    record: str | None,
+    listen_port: int | None,
+    options: tuple[str, ...],
+    arguments: tuple[str, ...],
 ) -> None:
-    """Run the proxy.
+    """Run the proxy until it is stopped.
 
-    For PROVIDER (deepseek or glm; by default both), a forward proxy that intercepts only its hosts.
-    For a URL, a reverse proxy in front of it.
+    For PROVIDER (deepseek or glm; by default both), a forward proxy that intercepts
+    only its hosts. For a URL, a reverse proxy in front of it.
     """
-    target, rest = (arguments[0], arguments[1:]) if arguments and not arguments[0].startswith("-") else ("", arguments)
-    chosen = dict(option.partition("=")[::2] for option in options)
-    port = listen_port or chosen.get("listen_port", "8080")
+    rest = list(arguments)
+    target = rest.pop(0) if rest and not rest[0].startswith("-") else ""
+    port = listen_port or launching.chosen(options).get("listen_port", "8080")
     proxy = f"http://127.0.0.1:{port}"
-    ca = Path(chosen.get("confdir", "~/.mitmproxy"), "mitmproxy-ca-cert.pem").expanduser().absolute()
-    mode, instructions = _reverse(target, proxy) if "://" in target else _forward(target.lower(), proxy, ca)
-    click.echo(instructions + "\n")
+    common = launching.common_arguments(options, record)
+    if "://" in target:
+        url = base_url(target)
+        mode = ["--mode", f"reverse:{origin(url)}"]
+        click.echo(_reverse_settings(url, proxy))
+    else:
+        providers = _providers(target.lower())
+        mode = launching.only_hosts(host for name in providers for host in HOSTS[name])
+        ca = launching.confdir_of(options) / "mitmproxy-ca-cert.pem"
+        click.echo(_forward_settings(providers, proxy, ca))
+
     os.umask(0o077)  # a recording holds the user's code
-    (mitmweb if web else mitmdump)(
-        [
-            *("-s", str(SCRIPT), "--listen-host", "127.0.0.1", "-p", str(port), *mode),
-            *(["-w", "+" + record.removeprefix("+")] if record else []),
-            *([] if web or "flow_detail" in chosen else ["--set", "flow_detail=0"]),  # it would print keys in URLs
-            *(f"--set={option}" for option in options),
-            *rest,
-        ]
+    command = [*common, "-p", str(port), *mode]
+    if web:
+        mitmweb([*command, *rest])
+    else:
+        mitmdump([*command, *launching.quiet(options), *rest])
+
+
+def _providers(name: str) -> list[str]:
+    if not name:
+        return list(HOSTS)
+    name = _ALIASES.get(name, name)
+    if name not in HOSTS:
+        known = ", ".join(HOSTS)
+        raise click.UsageError(f"{name!r} is neither a provider ({known}) nor a URL")
+    return [name]
+
+
+def _forward_settings(providers: list[str], proxy: str, ca: Path) -> str:
+    hosts = [host for name in providers for host in HOSTS[name]]
+    merged = ", ".join(
+        f'"{_OPENCODEX_NAMES[name]}": {{"proxy": "{proxy}"}}' for name in providers
     )
+    return f"""\
+Forward proxy on {proxy}, intercepting only {", ".join(hosts)}.
+
+Behind a translator or any agent, in its environment:
+  HTTPS_PROXY={proxy}
+  NODE_EXTRA_CA_CERTS={ca}
+For opencodex, this in ~/.opencodex/config.json may replace the first:
+  "providers": {{{merged}}}
+
+In front, with no CA: run `stable-tools serve URL` with what ANTHROPIC_BASE_URL now
+names, such as https://{hosts[0]}{_ANTHROPIC_PATHS[hosts[0]]} or your translator.
+"""
 
 
-def _forward(provider: str, proxy: str, ca: Path) -> tuple[list[str], str]:
-    names = [_ALIASES.get(provider, provider)] if provider else list(HOSTS)
-    if names[0] not in HOSTS:
-        raise click.UsageError(f"{provider!r} is neither a provider ({', '.join(HOSTS)}) nor an http(s):// URL")
-    hosts = [host for name in names for host in HOSTS[name]]
-    lines = [
-        f"Forward proxy on {proxy}, intercepting only {', '.join(hosts)}.",
-        "\nopencodex: merge into ~/.opencodex/config.json",
-        *(f"  {_OPENCODEX[name].replace('PROXY', proxy)}" for name in names),
-        "and restart it with this in its environment",
-        f"  NODE_EXTRA_CA_CERTS={ca}",
-        "\nclaude-code-router and LiteLLM need no CA: use `stable-tools serve URL` with the provider's URL.",
-    ]
-    return ["--allow-hosts", rf"^({'|'.join(map(re.escape, hosts))})(:\d+)?$"], "\n".join(lines)
+def _reverse_settings(url: SplitResult, proxy: str) -> str:
+    base = proxy + url.path
+    anthropic_path = _ANTHROPIC_PATHS.get(url.netloc, url.path.removesuffix("/v1"))
+    return f"""\
+Reverse proxy on {proxy} for {origin(url)}. Keys stay as they are.
 
+In front, if that is a translator or has an Anthropic endpoint:
+  Claude Code:         ANTHROPIC_BASE_URL={proxy}{anthropic_path}
 
-def _reverse(target: str, proxy: str) -> tuple[list[str], str]:
-    url = base_url(target)
-    origin, base = f"{url.scheme}://{url.netloc}", proxy + url.path
-    lines = [
-        f"Reverse proxy on {proxy} for {origin}. Point the translator at it, and keep its key as it is.",
-        f'\nclaude-code-router:  "api_base_url": "{base}/chat/completions"',
-        f"LiteLLM:             api_base: {base}",
-        f'opencodex:           "baseUrl": "{base}", "allowPrivateNetwork": true',
-        "                     (its built-in deepseek provider ignores baseUrl: use `stable-tools serve deepseek`)",
-    ]
-    return ["--mode", f"reverse:{origin}"], "\n".join(lines)
+Behind, if it takes Chat or Responses:
+  any agent:           OPENAI_BASE_URL={base}
+  claude-code-router:  "api_base_url": "{base}/chat/completions"
+  LiteLLM:             api_base: {base}
+  opencodex:           "baseUrl": "{base}", "allowPrivateNetwork": true
+  (opencodex's built-in deepseek provider ignores baseUrl: use `serve deepseek`)
+"""

@@ -1,90 +1,165 @@
-"""Decides what a request is and what to forward. The proxy, `replay` and `probe` all go through here."""
+"""A request's bytes in, what to forward out: claim, read, plan, apply.
+
+The proxy, `replay`, `scrub` and `probe` all go through here.
+"""
 
 from dataclasses import dataclass, field
-from itertools import chain
 
-from . import chat, lite
-from .history import SYSTEM_PROMPT, prefix_hashes, turns_of
-from .jsontext import Object, dumps, loads
-from .ledger import Ledger
-from .limits import NESTING, REQUEST_BYTES, Unsupported, over
-from .plan import Parameters, definition_digest
-from .searches import find_searches
+from . import planner
+from .conversation import Conversation
+from .draft import Request
+from .entry import Role
+from .ledger import Ledger, Page
+from .limits import REQUEST_BYTES, Unsupported, over
+from .providers import Model, Route, answering_model, model_at
+from .replies.format import Unwrapping
+from .replies.reply import Reply
 from .settings import Settings
-from .shapes import HISTORY, Wire, check
+from .splice import writer
+from .splice.prefixes import Prefixes
+from .splice.reader import Known, Reader
+from .stabilisers import catalog
+from .wire import Wire
+from .wires import wires_at
+from .wrapper.searches import find_searches
 
 
 @dataclass
 class Outcome:
-    """What became of a selected model's request with tools."""
+    """What became of a selected model's request."""
 
     wire: Wire
-    request: Object  # as forwarded
+    model: Model
+    settings: Settings
+    scope: str
+    opening: str  # a hash of the conversation's start, the same after a restart
+    sent: Conversation
+    forwarded: Conversation
     body: bytes | None = None  # None: forward the client's own bytes
+    planned: bool = False  # False: our options have no effect on it
+    wrapped: bool = False
     announced: list[str] = field(default_factory=list)
-    parameters: Parameters = field(default_factory=dict)
+    removed: list[str] = field(default_factory=list)
+    acted: list[str] = field(default_factory=list)
     refusal: str = ""
-    always_would_help: bool = False
 
     @property
-    def wrapped(self) -> bool:
-        return self.wire == "chat" and self.body is not None
+    def has_tools(self) -> bool:
+        return bool(self.sent.head.tools.in_order)
+
+    def as_sent(self) -> "Outcome":
+        """Had we left the request alone."""
+        about = (self.wire, self.model, self.settings, self.scope, self.opening)
+        return Outcome(*about, self.sent, self.sent, refusal=self.refusal)
+
+    def reply(self) -> Reply:
+        """A reader for the provider's reply."""
+        if self.body is None:
+            return Reply(self.wire.replies, None)
+        return Reply(
+            self.wire.replies, unwrapping_of(self.wire, self.sent, self.wrapped)
+        )
 
 
-def wire_of(method: str, path: str) -> Wire | None:
-    path = path.partition("?")[0].rstrip("/")
-    if method != "POST":
+def unwrapping_of(wire: Wire, sent: Conversation, wrapped: bool) -> Unwrapping | None:
+    """What to undo in the reply to a request that we rewrote."""
+    echo = {key: sent.body.get(key) for key in wire.replies.echoed}
+    if not wrapped and not echo:
         return None
-    return "chat" if path.endswith("/chat/completions") else "lite" if path.endswith("/responses") else None
+    return Unwrapping(sent.head.tools.schemas, echo)
 
 
-def _read(body: bytes, wire: Wire, settings: Settings) -> Object | None:
-    """The parsed request if it is our concern. Raises Unsupported if it cannot be read."""
+class Engine:
+    def __init__(self, ledger: Ledger | None = None) -> None:
+        self.ledger = ledger or Ledger()
+        self._reader = Reader()
+
+    def process(self, body: bytes, route: Route, settings: Settings) -> Outcome | None:
+        """None for other traffic. Raises Unsupported for a body that cannot be read."""
+        found = _read(self._reader, body, route, settings)
+        if found is None:
+            return None
+        wire, conversation, known = found
+
+        seed = f"{wire.name} {route.scope}"
+        known.prefixes = Prefixes(seed, conversation, known.prefixes)
+        model = model_at(conversation.head.model, route, wire.marks_deferred)
+        opening = known.prefixes[_opening_length(conversation)].hex()
+        outcome = Outcome(
+            wire, model, settings, route.scope, opening, conversation, conversation
+        )
+        self.ledger.begin()
+        if outcome.has_tools:
+            try:
+                self._rewrite(outcome, seed, known.prefixes)
+            except Unsupported as refusal:
+                outcome.refusal = str(refusal)
+        return outcome
+
+    def _rewrite(self, outcome: Outcome, seed: str, prefixes: Prefixes) -> None:
+        wire = outcome.wire
+        sent = outcome.sent
+        names = catalog.search_tools(outcome.settings)
+        searches = find_searches(sent.items, names, wire.marks_deferred)
+        request = Request(wire, sent, outcome.model, outcome.settings, searches)
+        if catalog.is_handled_elsewhere(request):
+            return
+        if name := request.tools.ambiguous:
+            raise Unsupported(f"two different tools are named {name}")
+        if len(sent.items) == sent.head.length:
+            raise Unsupported("there is no conversation yet")
+
+        last_load = max((each.at for each in searches if each.loaded), default=-1)
+        draft = planner.plan(
+            request, Page(self.ledger, seed, sent, prefixes, last_load)
+        )
+        if draft is None:
+            return
+        outcome.planned = True
+        if not draft.edits:
+            return
+        forwarded = writer.edited(wire, sent.body, draft.edits)
+        outcome.forwarded = Conversation(forwarded, wire.head(forwarded))
+        outcome.body = writer.serialised(forwarded)
+        outcome.wrapped = draft.wrapped
+        outcome.announced = draft.announced
+        outcome.removed = draft.removed
+        outcome.acted = draft.acted
+
+
+def read_alone(body: bytes, path: str) -> tuple[Wire, Conversation]:
+    """Any model's request, with nothing remembered. Raises Unsupported."""
+    found = _read(Reader(), body, Route("", path, ""), Settings(models=("*",)))
+    if found is None:
+        raise Unsupported("the path is none of our wires'")
+    return found[:2]
+
+
+def _read(
+    reader: Reader, body: bytes, route: Route, settings: Settings
+) -> tuple[Wire, Conversation, Known] | None:
+    wires = wires_at(route.path)
+    if not wires:
+        return None
     if len(body) > REQUEST_BYTES:
         raise over("the request", REQUEST_BYTES)
-    request = loads(body)
-    if not isinstance(request, dict) or not isinstance(request.get("model"), str):
+    endpoint = f"{wires[0].path} {route.scope}"
+    pieces = reader.cut(body, wires[0].history, endpoint)
+    model = pieces.members.get("model")
+    if model is None or not isinstance(model.value, str):
         raise Unsupported("the body is not an object with a model")
-    has_tools = request.get("tools") if wire == "chat" else lite.is_lite(request)
-    if not (has_tools and settings.selects(request["model"])):
+    names = {model.value, answering_model(model.value, route.host)}
+    if not any(map(settings.selects, names)):
         return None
-    check(request, wire)
-    return request
+    request = pieces.body(wires[0].history, wires[0].entry)
+    wire = next(wire for wire in wires if wire.claims(request))
+    conversation = Conversation(request, wire.head(request))
+    known = reader.keep(endpoint, pieces, request, len(body))
+    return wire, conversation, known
 
 
-def process(body: bytes, wire: Wire, scope: str, settings: Settings, ledger: Ledger) -> Outcome | None:
-    try:
-        request = _read(body, wire, settings)
-        if request is None:
-            return None
-        try:
-            return _rewrite(request, wire, scope, settings, ledger)
-        except Unsupported as refusal:
-            return Outcome(wire, request, refusal=str(refusal))
-    except RecursionError:
-        raise Unsupported(f"the JSON is nested deeper than {NESTING} levels") from None
-
-
-def _rewrite(request: Object, wire: Wire, scope: str, settings: Settings, ledger: Ledger) -> Outcome:
-    dialect = chat if wire == "chat" else lite
-    tools = dialect.definitions(request)
-    if not (chat.wanted(tools, settings) if wire == "chat" else lite.wanted(request)):
-        helps = wire == "chat" and chat.wanted(tools, settings.model_copy(update={"always": True}))
-        return Outcome(wire, request, always_would_help=helps)
-    history = request[HISTORY[wire]]
-    turns = turns_of(history, wire)
-    if turns in ([], [SYSTEM_PROMPT]):
-        raise Unsupported("there is no conversation yet")
-    declared = {name: definition_digest(definition) for name, definition in tools.items()}
-    searches = find_searches(history, wire, settings.searches)
-    prefixes = prefix_hashes(f"{wire} {scope}", turns)
-    whole = next(prefixes)
-    last_load = max((search.at for search in searches if search.result.loaded), default=-1)
-    recalled = ledger.recall(chain([whole], prefixes), turns, declared, last_load)
-    rewrite = dialect.rewrite(request, tools, declared, searches, recalled, settings)
-    unchanged = wire == "lite" and rewrite.request["input"] == history
-    body = None if unchanged else dumps(rewrite.request)
-    ledger.remember(whole[1], rewrite.plan)
-    leading_item_grew = recalled[0] is not None and recalled[0].told.listed != rewrite.plan.told.listed
-    helps = leading_item_grew and not settings.always
-    return Outcome(wire, rewrite.request, body, rewrite.announced, chat.parameters_of(tools), always_would_help=helps)
+def _opening_length(conversation: Conversation) -> int:
+    for at, item in enumerate(conversation.items):
+        if item.role is Role.ASSISTANT:
+            return at
+    return len(conversation.items)

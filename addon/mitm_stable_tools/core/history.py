@@ -1,65 +1,123 @@
-"""One view of a conversation for both wires, and the hashes by which it is recognised."""
+"""What `status` and `why` read: counters, causes and tool names, and no other text."""
 
-from collections.abc import Iterator, Sequence
-from hashlib import sha256
-from itertools import chain, islice
+import sqlite3
+import time
+from collections import deque
+from contextlib import closing
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from .content import text_of
-from .jsontext import Object
-from .shapes import Wire
+from .database import Database, Format, version_of
+from .diagnosis.verdict import Cause, Verdict
+from .jsontext import dumps, loads
+from .limits import HISTORY_DAYS, HISTORY_REQUESTS
+from .printable import printable
 
-# Role, call ids and text: the part of a message that stays put. Tool results get cleared, and the system prompt holds
-# the nudge, so their text is left out. A plain tuple, since a long history makes thousands.
-type Turn = tuple[str, str, str]
-
-SYSTEM_PROMPT: Turn = ("system", "", "")
-
-
-def turns_of(history: list[Object], wire: Wire) -> list[Turn]:
-    turns = list(map(_chat_turn if wire == "chat" else _lite_turn, history))
-    if turns and turns[0][0] in ("system", "developer"):
-        turns[0] = SYSTEM_PROMPT
-    return turns
-
-
-def _chat_turn(message: Object) -> Turn:
-    role, calls = message["role"], message.get("tool_calls")
-    if role == "tool":
-        return role, message.get("tool_call_id") or "", ""
-    return role, " ".join([call.get("id") or "" for call in calls]) if calls else "", text_of(message.get("content"))
+_VERSION_1 = """
+CREATE TABLE IF NOT EXISTS requests (
+    id INTEGER PRIMARY KEY, time REAL NOT NULL, conversation TEXT NOT NULL,
+    model TEXT NOT NULL, prompt INTEGER, cached INTEGER, saved INTEGER NOT NULL,
+    prevented INTEGER NOT NULL, unwrapped INTEGER NOT NULL, repaired INTEGER NOT NULL,
+    cause TEXT NOT NULL, miss BLOB
+);
+CREATE INDEX IF NOT EXISTS by_time ON requests (time);
+"""
+_LONGEST_NAME = 100
+_UNWRITTEN_ROWS = 1000
 
 
-def _lite_turn(item: Object) -> Turn:
-    kind, call_id = item.get("type", "message"), item.get("call_id") or ""
-    if kind.endswith("_output"):
-        return ("tool", call_id, "")
-    return (item.get("role", "assistant"), call_id, text_of(item.get("content")))
+def _expiry() -> float:
+    return time.time() - HISTORY_DAYS * 86400
 
 
-def prefix_hashes(scope: str, turns: Sequence[Turn]) -> Iterator[tuple[int, bytes]]:
-    """Each prefix's length and hash, longest first. Mostly only the first few are wanted, so they come in batches."""
-    end, batch = len(turns), 8
-    while end:
-        start = max(0, end - batch)
-        running, hashes = sha256(scope.encode() + _spelled(turns[:start])), []
-        for at in range(start, end):
-            running.update(_spelled(turns[at : at + 1]))
-            hashes.append((at + 1, running.digest()))
-        yield from reversed(hashes)
-        end, batch = start, batch * 8
+def _expire(db: sqlite3.Connection) -> None:
+    db.execute("DELETE FROM requests WHERE time < ?", (_expiry(),))
+    db.execute(
+        "DELETE FROM requests WHERE id <= (SELECT max(id) FROM requests) - ?",
+        (HISTORY_REQUESTS,),
+    )
 
 
-def _spelled(turns: Sequence[Turn]) -> bytes:
-    return "\0".join(["", *chain.from_iterable(turns)]).encode("utf-8", "surrogatepass")
+FORMAT = Format(
+    title="history",
+    file_name="stable-tools-history.sqlite3",
+    application_id=0x53544248,
+    migrations=(_VERSION_1,),
+    on_open=_expire,
+    consequence="`status` and `why` may lack these requests",
+)
+FILE_NAME = FORMAT.file_name
 
 
-def last_replies(turns: Sequence[Turn]) -> list[int]:
-    """Where the model's last two replies begin, which is the length of the request that each answered."""
-    backwards = range(len(turns) - 1, -1, -1)
-    starts = (at for at in backwards if turns[at][0] == "assistant" and (at == 0 or turns[at - 1][0] != "assistant"))
-    return sorted(islice(starts, 2))
+class Row(NamedTuple):
+    time: float
+    conversation: str
+    model: str
+    prompt: int | None  # the provider's own counters
+    cached: int | None
+    saved: int  # tokens, estimated
+    prevented: int  # misses
+    unwrapped: int  # calls
+    repaired: int
+    cause: str  # empty if the provider did not accept the request
+    miss: Verdict | None
+
+    def stored(self) -> tuple[object, ...]:
+        miss = None
+        if self.miss:
+            names = [name[:_LONGEST_NAME] for name in self.miss.names]
+            miss = dumps({**self.miss.model_dump(), "names": names})
+        model = printable(self.model[:_LONGEST_NAME])
+        return (*self._replace(model=model)[:-1], miss)
+
+    @property
+    def is_new(self) -> bool:
+        return self.cause == Cause.NEW
 
 
-def shortest_predecessor(starts: list[int]) -> int:
-    """The request before this one lacked only the last reply. A shorter prefix is older, or another conversation's."""
-    return starts[-2] + 1 if len(starts) > 1 else 1
+class History:
+    def __init__(self, path: Path) -> None:
+        self._database = Database(path, FORMAT)
+        self._unwritten: deque[Row] = deque(maxlen=_UNWRITTEN_ROWS)
+
+    def add(self, row: Row) -> None:
+        """A row that cannot be written now is tried again with the next."""
+        self._unwritten.append(row)
+        self._flush()
+
+    def close(self) -> None:
+        if self._unwritten:
+            self._flush()
+        self._database.close()
+
+    def _flush(self) -> None:
+        self._database.begin()
+        if self._database.write(self._insert):
+            self._unwritten.clear()
+
+    def _insert(self, db: sqlite3.Connection) -> None:
+        places = ", ".join("?" * len(Row._fields))
+        db.executemany(
+            f"INSERT INTO requests VALUES (NULL, {places})",
+            [row.stored() for row in self._unwritten],
+        )
+        _expire(db)
+
+
+def read(path: Path) -> list[Row]:
+    """Oldest first. Raises sqlite3.Error, ValueError or Unsupported for a bad file."""
+    if not path.exists():
+        return []
+    with closing(
+        sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)
+    ) as db:
+        if not version_of(db, FORMAT):
+            return []
+        columns = ", ".join(Row._fields)
+        query = f"SELECT {columns} FROM requests WHERE time >= ? ORDER BY time"
+        return [_row(*each) for each in db.execute(query, (_expiry(),))]
+
+
+def _row(*stored: Any) -> Row:
+    miss = stored[-1] and Verdict.model_validate(loads(stored[-1]))
+    return Row._make([*stored[:-1], miss])

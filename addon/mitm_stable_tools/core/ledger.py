@@ -1,118 +1,168 @@
 """Remembers each conversation's plan, and finds it again by the history's prefix.
 
-Invariants: every plan is saved in memory, and on disk when the disk allows; no fault of the disk reaches the caller;
-a request waits for a lock once at most; no file is ever deleted or overwritten.
+Every plan is saved in memory, and on disk when the disk allows.
 """
 
-import logging
-import sqlite3
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from hashlib import sha256
 from pathlib import Path
+from zlib import crc32
 
-from .history import Turn, last_replies, shortest_predecessor
+from . import store
+from .conversation import Conversation
+from .database import Database, connect
+from .entry import MARK
+from .jsontext import digest, utf8
 from .limits import LEDGER_BYTES, LEDGER_MEMORY_BYTES
-from .plan import Plan
-from .store import Store, tool_set_of
+from .plan import Plan, Traits
+from .splice.prefixes import Prefixes
+from .stabilisers import billing_line
+from .store import Found, Row
+from .wrapper.nudge import before_nudge
 
-FILE_NAME = "stable-tools-ledger.sqlite3"
-logger = logging.getLogger(__name__)
+FILE_NAME = store.FORMAT.file_name
+_PLANS_COMPARED = 128
+_CATALOGS_COMPARED = 16
+_CACHE_LIFE_SECONDS = 86400
 
 
 class Ledger:
     def __init__(self, path: Path | None = None) -> None:
-        self._path = path
-        self._memory = Store(":memory:", LEDGER_MEMORY_BYTES)
-        self._disk: Store | None = None
-        self._disk_failed = False  # during the current request
-        self._warned = False
+        self._memory = connect(":memory:", store.FORMAT)
+        self._disk: Database | None = None
+        if path:
+            self.keep_in(path)
+
+    def keep_in(self, path: Path) -> None:
+        self.close()
+        self._disk = Database(path, store.FORMAT)
+
+    def begin(self) -> None:
+        if self._disk:
+            self._disk.begin()
 
     def close(self) -> None:
         if self._disk:
             self._disk.close()
-            self._disk = None
 
-    def recall(
-        self, prefixes: Iterable[tuple[int, bytes]], turns: list[Turn], declared: dict[str, str], last_load: int
-    ) -> tuple[Plan | None, int]:
-        """The plan that this request continues, and how many turns that plan has seen."""
-        self._disk_failed = False
-        with self._guarded():
-            self._open()
-        starts = last_replies(turns)
-        recent, tool_set = shortest_predecessor(starts), tool_set_of(declared)
-        candidates: list[tuple[Plan, int]] = []
-        for length, prefix in prefixes:
-            if candidates and length < recent:
-                break
-            no_new_load = last_load < length
-            plans = self._plans(prefix, tool_set, others=bool(starts), settle=no_new_load)
-            candidates += [(plan, length) for plan in plans]
-            if plans and plans[0].told.declared == declared and no_new_load:
-                break  # nothing shorter can be closer
+    def knows(self, prefix: bytes) -> bool:
+        if store.knows(self._memory, prefix):
+            return True
+        return bool(
+            self._disk and self._disk.read(lambda db: store.knows(db, prefix), False)
+        )
 
-        def distance(candidate: tuple[Plan, int]) -> tuple[int, bool, int]:
-            """A plan with tools that this request lacks may be another conversation's. A load should add tools."""
-            known = candidate[0].told.declared.items()
-            added = len(declared.items() - known)
-            return len(known - declared.items()), last_load >= candidate[1] and not added, added
+    def find(self, prefix: bytes, traits: str, limit: int) -> list[Found]:
+        found = store.find(self._memory, prefix, traits, limit)
+        if self._disk and len(found) < limit:
+            found += self._disk.read(
+                lambda db: store.find(db, prefix, traits, limit), []
+            )
+        return found
 
-        return min(candidates, key=distance, default=(None, 0))
+    def save(self, prefix: bytes, key: str, plan: Plan) -> None:
+        row = Row.of(plan)
+        with self._memory:
+            store.save(self._memory, prefix, key, row, LEDGER_MEMORY_BYTES)
+        if self._disk:
+            self._disk.write(lambda db: store.save(db, prefix, key, row, LEDGER_BYTES))
 
-    def remember(self, prefix: bytes, plan: Plan) -> None:
-        self._memory.save(prefix, plan)
-        if self._disk and not self._disk_failed:
-            with self._guarded():
-                self._disk.save(prefix, plan)
+    def just_upgraded(self) -> bool:
+        """Whether a provider may still have cached what an earlier release sent."""
+        last_use = self._disk.read(store.last_use_of_format_1, 0.0) if self._disk else 0
+        return time.time() - last_use < _CACHE_LIFE_SECONDS
 
-    def _plans(self, prefix: bytes, tool_set: str, *, others: bool, settle: bool) -> list[Plan]:
-        """The plan for this tool set; with `others`, those for other sets too, unless we `settle` for that one."""
-        exact = self._memory.exact(prefix, tool_set) or self._from_disk(lambda disk: disk.exact(prefix, tool_set))
-        if not others or (exact and settle):
-            return exact
-        return exact + self._memory.latest(prefix) + self._from_disk(lambda disk: disk.latest(prefix))
-
-    def _from_disk(self, query: Callable[[Store], list[Plan]]) -> list[Plan]:
-        if self._disk and not self._disk_failed:
-            with self._guarded():
-                return query(self._disk)
-        return []
-
-    def _open(self) -> None:
-        if self._path is None or (self._disk and self._path.exists()):
-            return
-        self.close()
-        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with suppress(FileExistsError):
-            self._path.touch(mode=0o600, exist_ok=False)
-        self._disk = Store(str(self._path), LEDGER_BYTES)
-
-    @contextmanager
-    def _guarded(self) -> Iterator[None]:
-        try:
-            yield
-        except (sqlite3.Error, OSError) as error:
-            self._disk_failed = True
-            outcome = "going on from memory, so a restart may cost a cache miss"
-            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-            if code != sqlite3.SQLITE_BUSY:
-                self.close()
-            if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-                with suppress(OSError):
-                    outcome = self._set_aside() or outcome
-            if not self._warned:
-                self._warned = True
-                logger.warning(f"stable-tools: cannot use the ledger {self._path} ({error}); {outcome}")
-
-    def _set_aside(self) -> str | None:
-        # Under another name, it may be no ledger at all but a file that the user named by mistake.
-        if self._path is None or self._path.name != FILE_NAME:
+    def accepted(self, conversation: str) -> bytes | None:
+        """Its last accepted request's fingerprint, for diagnosis after a restart."""
+        if not self._disk:
             return None
-        kept = f"{self._path}.damaged-{time.time_ns()}"
-        for suffix in ("-wal", "-shm", ""):
-            with suppress(FileNotFoundError):
-                Path(f"{self._path}{suffix}").rename(kept + suffix)
-        self._open()
-        self._disk_failed = False
-        return f"it is kept as {kept}, and a new one has begun"
+        return self._disk.read(lambda db: store.accepted(db, conversation), None)
+
+    def save_accepted(self, fingerprints: dict[str, bytes]) -> None:
+        if self._disk:
+            self._disk.write(lambda db: store.save_accepted(db, fingerprints))
+
+
+@dataclass
+class Page:
+    """The ledger, as one request sees it."""
+
+    ledger: Ledger
+    seed: str  # the wire and the scope
+    conversation: Conversation
+    prefixes: Prefixes
+    last_load: int  # the position of the last load's result; -1 with none
+
+    def recall(self) -> tuple[Plan | None, int]:
+        """The plan that this request continues, and how many entries that has seen."""
+        candidates = self._candidates(self.prefixes)
+        if not candidates and self.conversation.head.length > 1:
+            # Format 1 hashed the text of a system prompt in second place.
+            older = Prefixes(self.seed, self.conversation, head_length=1)
+            candidates = self._candidates(older)
+        if not candidates:
+            return None, 0
+        found, length = min(candidates, key=lambda each: self._distance(*each))
+        return found.plan, length
+
+    def remember(self, plan: Plan) -> None:
+        length = len(self.conversation.items)
+        self.ledger.save(self.prefixes[length], ":".join(self._traits(length)), plan)
+
+    def recent_catalogs(self) -> list[Plan]:
+        found = self.ledger.find(self._catalogs_prefix, "", _CATALOGS_COMPARED)
+        return [each.plan for each in found]
+
+    def remember_catalog(self, plan: Plan) -> None:
+        tools = self.conversation.head.tools.set_digest
+        self.ledger.save(self._catalogs_prefix, tools + digest(plan.catalog), plan)
+
+    def _candidates(self, prefixes: Prefixes) -> list[tuple[Found, int]]:
+        """Plans that may be the previous request's, longest first. Else older ones."""
+        conversation = self.conversation
+        candidates: list[tuple[Found, int]] = []
+        for length in range(len(conversation.items), conversation.head.length, -1):
+            if candidates and length < conversation.shortest_predecessor:
+                break
+            prefix = prefixes[length]
+            if not self.ledger.knows(prefix):
+                continue
+            traits = self._traits(length)
+            same = self.ledger.find(prefix, ":".join(traits), 1)
+            if same and self.last_load < length:  # nothing can be closer
+                return [*candidates, (same[0], length)]
+            # Before any reply, other tools mean another conversation.
+            required = "" if conversation.last_replies else traits.tools
+            found = same + self.ledger.find(prefix, required, _PLANS_COMPARED)
+            candidates += [(each, length) for each in found]
+        return candidates
+
+    def _distance(self, found: Found, length: int) -> tuple[int, ...]:
+        traits = self._traits(length)
+        declared = self.conversation.head.tools.digests.items()
+        known = found.plan.told.declared.items()
+        added = len(declared - known)
+        return (
+            found.traits.deeds not in (traits.deeds, ""),
+            found.traits.system not in (traits.system, ""),
+            len(known - declared),  # tools that we lack may be another conversation's
+            self.last_load >= length and not added,  # a load should add tools
+            added,
+        )
+
+    def _traits(self, length: int) -> Traits:
+        head = self.conversation.head
+        marks = memoryview(self.conversation.marks)
+        deeds = crc32(marks[: (length - head.length) * MARK.size])
+        return Traits(head.tools.set_digest, f"{deeds:08x}", self._system)
+
+    @cached_property
+    def _system(self) -> str:
+        _, parts = billing_line.split(self.conversation.head.system)
+        return f"{crc32(utf8(before_nudge(''.join(parts)))):08x}"
+
+    @property
+    def _catalogs_prefix(self) -> bytes:
+        return sha256(f"catalogs {self.seed}".encode()).digest()

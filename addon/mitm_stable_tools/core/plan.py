@@ -1,43 +1,80 @@
-"""What the model has been told in one conversation, up to one request."""
+"""What the model has been told in one conversation, up to one request.
 
-from typing import NamedTuple
+`Told` is the ledger's stored form. Each default is what format 1 meant by leaving the
+field out.
+"""
 
-from pydantic import BaseModel, ConfigDict
+from typing import Any, NamedTuple
 
-from .jsontext import Object, digest, dumps
+from pydantic import BaseModel, model_validator
 
-WRAPPER = "use_loaded_tool"
-PLACEHOLDER = "DeferredToolPlaceholder"
 
-type Parameters = dict[str, set[str]]
+class Remark(BaseModel):
+    """Words that we add to the history, in the same place in every later request."""
+
+    at: int
+    slot: int | None = 0  # which of the entry's results. None: a message ahead of it.
+    text: str = ""
+    span: tuple[int, int] | None = None  # in place of text: this of the system prompt
+    about_system: bool = False
+
+
+class Extent(BaseModel):
+    """Enough to recognise a text, without the text."""
+
+    length: int
+    digest: str
+
+
+class Grown(BaseModel):
+    kept: int  # characters that stay in the system prompt
+    told: Extent  # all of it that the model has had
+
+
+class Pinned(BaseModel):
+    first: list[str]
+    latest: list[str]
 
 
 class Told(BaseModel):
-    """Stored in the ledger: tool definitions and our own words, never the conversation's. Keys are positions."""
+    """Tool definitions, hashes and our own words. Only `pinned` holds the client's."""
 
-    model_config = ConfigDict(frozen=True)
-
-    declared: dict[str, str]  # the digest of each tool that the client declared in that request
+    wording: int = 1
+    loading: bool = True  # False: the catalog is the client's array, as it came
+    declared: dict[str, str]  # the digest of each tool that the model can now use
     listed: list[str]  # the catalog's names, in order
-    notes: dict[int, str] = {}  # text added to a message
-    inserts: dict[int, str] = {}  # Chat: text of a message of our own, ahead of this position
-    appended: dict[int, list[str]] = {}  # Lite: tools declared after this item
+    remarks: list[Remark] = []  # oldest first
+    appended: dict[int, list[str]] = {}  # tools that we declare after this entry
+    definitions: dict[str, str] = {}  # of those, as JSON
+    first_length: int = 0  # of the history, when the catalog was made
+    billing_line: str | None = None  # a digest while we forward it; "" once we do not
+    grown: Grown | None = None
+    pinned: Pinned | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, stored: Any) -> Any:
+        if "notes" not in stored:
+            return stored
+        notes = [{"at": at, "text": text} for at, text in stored["notes"].items()]
+        inserts = [
+            {"at": at, "slot": None, "text": text}
+            for at, text in stored["inserts"].items()
+        ]
+        return {**stored, "remarks": notes + inserts}
+
+    def forget_system_remarks(self) -> None:
+        self.remarks = [remark for remark in self.remarks if not remark.about_system]
 
 
 class Plan(NamedTuple):
-    catalog: bytes  # JSON, as frozen at the first request
+    catalog: bytes  # JSON: the tools as we forward them
     told: Told
 
 
-class Rewrite(NamedTuple):
-    request: Object
-    plan: Plan
-    announced: list[str]
+class Traits(NamedTuple):
+    """What tells apart conversations whose prefixes have one hash."""
 
-
-def without_defer_flag(tool: Object) -> Object:
-    return {key: value for key, value in tool.items() if key != "defer_loading"}
-
-
-def definition_digest(definition: Object) -> str:
-    return digest(dumps(definition, sort_keys=True))
+    tools: str
+    deeds: str  # a hash of the arguments and results in the prefix
+    system: str

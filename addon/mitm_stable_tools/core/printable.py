@@ -1,3 +1,5 @@
 def printable(text: str) -> str:
-    """Spells out control characters and lone surrogates, so that text from traffic stays one line of text."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    """Spells out control characters, so that text from traffic stays a line of text."""
+    if text.isprintable():
+        return text
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

@@ -1,4 +1,4 @@
-"""What the user can choose. Each field is the mitmproxy option `stable_tools_<field>`."""
+"""What the user can choose. Each field is the option `stable_tools_<field>`."""
 
 from fnmatch import fnmatchcase
 
@@ -9,21 +9,53 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     models: tuple[str, ...] = Field(
-        default=("*deepseek*", "*glm*"), description="Models to act on: globs, in any letter case."
+        default=("*deepseek*", "*glm*"),
+        description="Models to act on: globs, in any letter case.",
     )
-    always: bool = Field(default=False, description="Also act on requests that have tools but no search tool.")
+    always: bool = Field(
+        default=False,
+        description="Add the wrapper from the start, even with no search tool.",
+    )
     search_tools: tuple[str, ...] = Field(
-        default=(), description="Names of tools that load other tools, besides ToolSearch."
+        default=(),
+        description="Names of tools that load other tools, besides ToolSearch.",
+    )
+    hold_tools: bool = Field(
+        default=True,
+        description="Keep the tools constant for agents that have no ToolSearch.",
+    )
+    reuse_catalog: bool = Field(
+        default=True,
+        description="After a compaction, send the tools that the provider has cached.",
     )
     system_in_place: bool = Field(
         default=True,
-        description="Send later system messages as user messages, so that the provider does not hoist them.",
+        description="Keep the provider from moving later system messages to the top.",
+    )
+    drop_billing_line: bool = Field(
+        default=True,
+        description="Remove Claude Code's billing line, unless the provider does.",
+    )
+    split_system: bool = Field(
+        default=True,
+        description="When the system prompt only grew, send the new part at the end.",
+    )
+    pin_system: bool = Field(
+        default=False,
+        description="Keep the first system prompt, and append what changed in it. "
+        "This stores prompt text in the ledger.",
+    )
+    keep_thinking: bool = Field(
+        default=False,
+        description="Ask GLM to keep earlier reasoning, where the client does not say.",
     )
 
     @field_validator("models", "search_tools")
     @classmethod
     def _split_commas(cls, values: tuple[str, ...]) -> tuple[str, ...]:
-        names = tuple(name.strip(" \t'\"") for value in values for name in value.split(","))
+        names = tuple(
+            name.strip(" \t'\"") for value in values for name in value.split(",")
+        )
         return tuple(filter(None, names))
 
     @field_validator("models")
@@ -33,12 +65,8 @@ class Settings(BaseModel):
             raise ValueError("name at least one model, such as *deepseek*")
         for glob in globs:
             if glob.count("[") != glob.count("]") or " " in glob:
-                raise ValueError(f"{glob!r} is not a glob; separate several with commas")
+                raise ValueError(f"{glob!r} is not a glob; put commas between several")
         return globs
-
-    @property
-    def searches(self) -> set[str]:
-        return {"ToolSearch", *self.search_tools}
 
     def selects(self, model: str) -> bool:
         return any(fnmatchcase(model.lower(), glob.lower()) for glob in self.models)
@@ -46,4 +74,5 @@ class Settings(BaseModel):
 
 def explain(error: ValidationError) -> str:
     problem = error.errors()[0]
-    return f"stable_tools_{problem['loc'][0]}: {problem['msg'].removeprefix('Value error, ')}"
+    message = problem["msg"].removeprefix("Value error, ")
+    return f"stable_tools_{problem['loc'][0]}: {message}"

@@ -1,129 +1,163 @@
 """The ledger's SQLite format.
 
-Invariants: a text is stored under its digest and checked against it when read, so damage cannot change a request;
-a text lives as long as an entry names it; no statement scans the tables.
+Invariants: a text is stored under its digest and checked against it when read, so
+damage cannot change a request; a text lives as long as an entry names it.
 """
 
-import sqlite3
 import time
+from sqlite3 import Connection
+from typing import NamedTuple
 
+from .database import Damaged, Format
 from .jsontext import digest, dumps, loads
-from .limits import LEDGER_DAYS
-from .plan import Plan, Told
+from .limits import FINGERPRINTS, LEDGER_DAYS
+from .plan import Plan, Told, Traits
 
-VERSION = 1
-APPLICATION_ID = 0x5354424C
-_LOCK_WAIT_SECONDS = 0.04
-_TOOL_SETS_COMPARED = 128
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
+_SWEEP = """
+CREATE TRIGGER IF NOT EXISTS sweep_on_{0} AFTER {0} ON entries BEGIN
+    DELETE FROM texts WHERE digest = old.catalog
+        AND NOT EXISTS (SELECT 1 FROM entries WHERE catalog = old.catalog);
+    DELETE FROM texts WHERE digest = old.told
+        AND NOT EXISTS (SELECT 1 FROM entries WHERE told = old.told);
+END;
+"""
+_VERSION_1 = f"""
 CREATE TABLE IF NOT EXISTS texts (digest TEXT PRIMARY KEY, body BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS entries (
-    prefix BLOB, tool_set TEXT, catalog TEXT NOT NULL, told TEXT NOT NULL, used REAL NOT NULL,
-    PRIMARY KEY (prefix, tool_set)
+    prefix BLOB, tool_set TEXT, catalog TEXT NOT NULL, told TEXT NOT NULL,
+    used REAL NOT NULL, PRIMARY KEY (prefix, tool_set)
 ) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS by_use ON entries (used);
 CREATE INDEX IF NOT EXISTS by_prefix_and_use ON entries (prefix, used);
 CREATE INDEX IF NOT EXISTS by_catalog ON entries (catalog);
 CREATE INDEX IF NOT EXISTS by_told ON entries (told);
-{
-    "".join(
-        f'''CREATE TRIGGER IF NOT EXISTS sweep_on_{event} AFTER {event} ON entries BEGIN
-        DELETE FROM texts WHERE digest = old.catalog AND NOT EXISTS (SELECT 1 FROM entries WHERE catalog = old.catalog);
-        DELETE FROM texts WHERE digest = old.told AND NOT EXISTS (SELECT 1 FROM entries WHERE told = old.told);
-    END;'''
-        for event in ("delete", "update")
-    )
-}
-PRAGMA application_id = {APPLICATION_ID};
-PRAGMA user_version = {VERSION};
-COMMIT;
+{_SWEEP.format("delete")}
+{_SWEEP.format("update")}
 """
-
-
-class Damaged(sqlite3.DatabaseError):
-    sqlite_errorcode = sqlite3.SQLITE_CORRUPT
-
-
-def tool_set_of(declared: dict[str, str]) -> str:
-    return digest(dumps(declared, sort_keys=True))
-
-
-class Store:
-    def __init__(self, location: str, max_bytes: int) -> None:
-        self._max_bytes = max_bytes
-        self._db = sqlite3.connect(location, timeout=_LOCK_WAIT_SECONDS)
-        try:
-            self._prepare()
-        except sqlite3.Error:
-            self.close()
-            raise
-
-    def _prepare(self) -> None:
-        owner, version, tables = self._db.execute(
-            "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
-        ).fetchone()
-        if version > VERSION:
-            raise sqlite3.DatabaseError(f"format {version} is from a newer version of stable-tools")
-        if tables and owner != APPLICATION_ID:
-            raise sqlite3.DatabaseError("it is another program's database")
-        self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
-        if not tables:
-            self._db.executescript(_SCHEMA)
-        with self._db:
-            self._db.execute("DELETE FROM entries WHERE used < ?", (_expiry(),))
-
-    def close(self) -> None:
-        self._db.close()
-
-    def exact(self, prefix: bytes, tool_set: str) -> list[Plan]:
-        return self._plans("AND tool_set = ?", prefix, tool_set)
-
-    def latest(self, prefix: bytes) -> list[Plan]:
-        return self._plans("ORDER BY used DESC LIMIT ?", prefix, _TOOL_SETS_COMPARED)
-
-    def _plans(self, clause: str, *values: object) -> list[Plan]:
-        rows = self._db.execute(
-            f"""SELECT catalog, c.body, told, t.body FROM entries
-            LEFT JOIN texts c ON c.digest = catalog LEFT JOIN texts t ON t.digest = told WHERE prefix = ? {clause}""",
-            values,
-        ).fetchall()
-        return [Plan(_checked(*row[:2]), Told.model_validate(loads(_checked(*row[2:])))) for row in rows]
-
-    def save(self, prefix: bytes, plan: Plan) -> None:
-        told = dumps(plan.told.model_dump(mode="json"))
-        texts = [(digest(text), text) for text in (plan.catalog, told)]
-        with self._db:
-            self._db.executemany("INSERT OR IGNORE INTO texts VALUES (?, ?)", texts)
-            self._db.execute(
-                """INSERT INTO entries VALUES (?, ?, ?, ?, ?)
-                ON CONFLICT DO UPDATE SET catalog = excluded.catalog, told = excluded.told, used = excluded.used""",
-                (prefix, tool_set_of(plan.told.declared), texts[0][0], texts[1][0], time.time()),
-            )
-            self._drop_oldest(4, before=_expiry())
-            while self._size() > self._max_bytes and self._drop_oldest(4, before=float("inf")):
-                pass
-
-    def _drop_oldest(self, count: int, before: float) -> int:
-        return self._db.execute(
-            """DELETE FROM entries WHERE (prefix, tool_set) IN
-            (SELECT prefix, tool_set FROM entries WHERE used < ? ORDER BY used LIMIT ?)""",
-            (before, count),
-        ).rowcount
-
-    def _size(self) -> int:
-        pages, free, size = (
-            int(self._db.execute(f"PRAGMA {name}").fetchone()[0])
-            for name in ("page_count", "freelist_count", "page_size")
-        )
-        return (pages - free) * size
+# `tool_set` now holds all of `Traits`, joined by colons. Older rows stay as they are.
+_VERSION_2 = """
+CREATE TABLE IF NOT EXISTS accepted (
+    conversation TEXT PRIMARY KEY, used REAL NOT NULL, fingerprint BLOB NOT NULL
+);
+CREATE INDEX IF NOT EXISTS accepted_by_use ON accepted (used);
+CREATE TABLE IF NOT EXISTS format_1 AS SELECT max(used) AS last_used FROM entries;
+"""
 
 
 def _expiry() -> float:
     return time.time() - LEDGER_DAYS * 86400
 
 
+def _expire(db: Connection) -> None:
+    db.execute("DELETE FROM entries WHERE used < ?", (_expiry(),))
+    db.execute("DELETE FROM accepted WHERE used < ?", (_expiry(),))
+
+
+FORMAT = Format(
+    title="ledger",
+    file_name="stable-tools-ledger.sqlite3",
+    application_id=0x5354424C,
+    migrations=(_VERSION_1, _VERSION_2),
+    on_open=_expire,
+    consequence="going on from memory, so a restart may cost a cache miss",
+)
+
+
+class Found(NamedTuple):
+    traits: Traits
+    plan: Plan
+
+
+class Row(NamedTuple):
+    """A plan as it is stored. Each text is a digest and its bytes."""
+
+    catalog: tuple[str, bytes]
+    told: tuple[str, bytes]
+
+    @classmethod
+    def of(cls, plan: Plan) -> "Row":
+        fields = plan.told.model_dump()
+        fields["appended"] = {
+            str(at): names for at, names in fields["appended"].items()
+        }
+        told = dumps(fields)
+        return cls((digest(plan.catalog), plan.catalog), (digest(told), told))
+
+
+def knows(db: Connection, prefix: bytes) -> bool:
+    query = "SELECT 1 FROM entries WHERE prefix = ? LIMIT 1"
+    return db.execute(query, (prefix,)).fetchone() is not None
+
+
+def find(db: Connection, prefix: bytes, traits: str, limit: int) -> list[Found]:
+    """The latest plans for this prefix whose traits start with `traits`."""
+    # One statement, since another process may sweep a text between two.
+    rows = db.execute(
+        """SELECT tool_set, catalog, c.body, told, t.body FROM (
+            SELECT * FROM entries WHERE prefix = ? AND tool_set BETWEEN ? AND ?
+            ORDER BY used DESC LIMIT ?
+        )
+        LEFT JOIN texts c ON c.digest = catalog LEFT JOIN texts t ON t.digest = told""",
+        (prefix, traits, traits + "~", limit),
+    ).fetchall()
+    found = []
+    for key, catalog_digest, catalog, told_digest, told in rows:
+        tools, deeds, system, *_ = f"{key}::".split(":")
+        fields = loads(_checked(told_digest, told))
+        plan = Plan(_checked(catalog_digest, catalog), Told.model_validate(fields))
+        found.append(Found(Traits(tools, deeds, system), plan))
+    return found
+
+
 def _checked(expected: str, body: object) -> bytes:
     if not isinstance(body, bytes) or digest(body) != expected:
         raise Damaged("a stored text does not match its digest")
     return body
+
+
+def save(db: Connection, prefix: bytes, key: str, row: Row, max_bytes: int) -> None:
+    db.executemany("INSERT OR IGNORE INTO texts VALUES (?, ?)", row)
+    db.execute(
+        """INSERT INTO entries VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
+        SET catalog = excluded.catalog, told = excluded.told, used = excluded.used""",
+        (prefix, key, row.catalog[0], row.told[0], time.time()),
+    )
+    _drop_oldest(db, before=_expiry())
+    while _size(db) > max_bytes and _drop_oldest(db, before=float("inf")):
+        pass
+
+
+def _drop_oldest(db: Connection, before: float) -> int:
+    return db.execute(
+        """DELETE FROM entries WHERE (prefix, tool_set) IN
+        (SELECT prefix, tool_set FROM entries WHERE used < ? ORDER BY used LIMIT 4)""",
+        (before,),
+    ).rowcount
+
+
+def _size(db: Connection) -> int:
+    pages = db.execute("PRAGMA page_count").fetchone()[0]
+    free = db.execute("PRAGMA freelist_count").fetchone()[0]
+    return int((pages - free) * db.execute("PRAGMA page_size").fetchone()[0])
+
+
+def last_use_of_format_1(db: Connection) -> float:
+    return float(db.execute("SELECT last_used FROM format_1").fetchone()[0] or 0)
+
+
+def accepted(db: Connection, conversation: str) -> bytes | None:
+    query = "SELECT fingerprint FROM accepted WHERE conversation = ?"
+    row = db.execute(query, (conversation,)).fetchone()
+    return bytes(row[0]) if row else None
+
+
+def save_accepted(db: Connection, fingerprints: dict[str, bytes]) -> None:
+    db.executemany(
+        "INSERT OR REPLACE INTO accepted VALUES (?, ?, ?)",
+        [(key, time.time(), stored) for key, stored in fingerprints.items()],
+    )
+    db.execute(
+        """DELETE FROM accepted WHERE used <=
+        (SELECT used FROM accepted ORDER BY used DESC LIMIT 1 OFFSET ?)""",
+        (FINGERPRINTS,),
+    )

@@ -1,4 +1,4 @@
-"""Incremental decompression with a bound on its output, which mitmproxy's own decoders lack."""
+"""Decompression in steps and within a bound, which mitmproxy's decoders lack."""
 
 import sys
 import zlib
@@ -19,15 +19,19 @@ else:
 class _Brotli:
     """Gives it the standard library's interface."""
 
-    eof, unused_data = False, b""
+    eof = False
+    unused_data = b""
 
     def __init__(self) -> None:
         self._decompressor = brotli.Decompressor()
 
     def decompress(self, data: bytes, max_length: int) -> bytes:
-        out = bytearray(self._decompressor.process(data, output_buffer_limit=max_length))
+        out = bytearray(
+            self._decompressor.process(data, output_buffer_limit=max_length)
+        )
         while len(out) < max_length and not self._decompressor.is_finished():
-            if not (more := self._decompressor.process(b"", output_buffer_limit=max_length)):
+            more = self._decompressor.process(b"", output_buffer_limit=max_length)
+            if not more:
                 break
             out += more
         return bytes(out)
@@ -52,7 +56,8 @@ class Inflater:
         self.active = encoding not in ("", "identity")
         if self.active and encoding not in _DECOMPRESSORS:
             raise Unsupported(f"the content encoding {encoding} is unknown")
-        self._encoding, self._limit = encoding, limit
+        self._encoding = encoding
+        self._limit = limit
         self._decompressor: Any = None
 
     def feed(self, data: bytes) -> bytes:
@@ -60,7 +65,8 @@ class Inflater:
             return data
         out = bytearray()
         while data:
-            if self._decompressor is None or self._decompressor.eof:  # a stream may be a series of frames
+            # A stream may be a series of frames.
+            if self._decompressor is None or self._decompressor.eof:
                 self._decompressor = _DECOMPRESSORS[self._encoding]()
             try:
                 out += self._decompressor.decompress(data, self._limit + 1 - len(out))
@@ -73,4 +79,5 @@ class Inflater:
 
 
 def inflated(message: http.Message, limit: int) -> bytes:
-    return Inflater(message.headers.get("content-encoding", ""), limit).feed(message.raw_content or b"")
+    inflater = Inflater(message.headers.get("content-encoding", ""), limit)
+    return inflater.feed(message.raw_content or b"")

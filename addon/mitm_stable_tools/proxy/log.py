@@ -1,25 +1,28 @@
-"""Log lines. They quote names from traffic, which must not be able to steer a terminal or forge a line."""
+"""Log lines. Names from traffic must not steer a terminal or forge a line."""
 
 import logging
+import time
+import traceback
 
 from ..core.printable import printable
 
-_logger = logging.getLogger("stable_tools")
 _LONGEST_LINE = 1000
+logger = logging.getLogger("stable_tools")
 
 
-def info(text: str) -> None:
-    _logger.info("stable-tools: %s", printable(text[:_LONGEST_LINE]))
+def _as_one_line(record: logging.LogRecord) -> bool:
+    text = printable(record.getMessage()[:_LONGEST_LINE])
+    record.msg = f"{time.strftime('%Y-%m-%d')} stable-tools: {text}"
+    record.args = None
+    return True
 
 
-def warn(text: str) -> None:
-    _logger.warning("stable-tools: %s", printable(text[:_LONGEST_LINE]))
+logger.addFilter(_as_one_line)
 
 
 def describe_bug(error: Exception) -> str:
     """Its type and place only: its message could quote the conversation."""
-    frame = error.__traceback__
-    while frame and frame.tb_next:
-        frame = frame.tb_next
-    place = f" in {frame.tb_frame.f_code.co_qualname}, line {frame.tb_lineno}" if frame else ""
-    return f"internal error ({type(error).__name__}{place})"
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return (
+        f"internal error ({type(error).__name__} in {frame.name}, line {frame.lineno})"
+    )

@@ -2,23 +2,35 @@
 
 import io
 import ipaddress
-import logging
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from mitmproxy import ctx, exceptions
 from mitmproxy.addonmanager import Loader
 from pydantic import ValidationError
 
-from ..core.ledger import FILE_NAME, Ledger
+from ..core import history, ledger
 from ..core.settings import Settings, explain
-from . import log
+from . import internals
+from .log import logger
 
 _NEEDED = {
-    "connection_strategy": "lazy",  # else an unreachable provider gives an empty reply, not a 502
-    "tcp_timeout": 3600,  # a provider may be silent for longer than the default 600 s
+    # Else an unreachable provider gives an empty reply, not a 502.
+    "connection_strategy": "lazy",
+    # A provider may be silent for longer than the default 600 s.
+    "tcp_timeout": 3600,
 }
+_PROXY_OPTIONS = [
+    ("stable_tools", True, "Keep the provider's prompt cache alive."),
+    ("stable_tools_ledger", "", "The ledger's path. By default, in confdir."),
+    (
+        "stable_tools_history",
+        True,
+        "Keep counters for `stable-tools status` and `why`.",
+    ),
+    ("stable_tools_web_megabytes", 256, "mitmweb drops its oldest flows past this."),
+]
 
 
 class Options:
@@ -26,28 +38,28 @@ class Options:
 
     def __init__(self) -> None:
         self.settings = Settings()
-        self.ledger = Ledger()
+        self.ledger = ledger.Ledger()
+        self.history: history.History | None = None
         self._running = False
 
     def load(self, loader: Loader) -> None:
-        loader.add_option("stable_tools", bool, True, "Keep the provider's prompt cache alive when tools change.")
+        if self._running:  # the script was reloaded
+            return
+        for name, default, description in _PROXY_OPTIONS:
+            loader.add_option(name, type(default), default, description)
         for name, field in Settings.model_fields.items():
-            kind, default = (bool, field.default) if field.annotation is bool else (Sequence[str], list(field.default))
-            loader.add_option(f"stable_tools_{name}", kind, default, field.description or "")
-        loader.add_option("stable_tools_ledger", str, "", f"The ledger's path. By default, {FILE_NAME} in confdir.")
-        loader.add_option("stable_tools_web_megabytes", int, 256, "mitmweb drops its oldest flows past this size.")
-        ctx.options.update(**{name: value for name, value in _NEEDED.items() if not ctx.options.has_changed(name)})
-        if isinstance(sys.stdout, io.TextIOWrapper):  # else a log that goes to a file lags by hours
-            sys.stdout.reconfigure(line_buffering=True)
-        # Left to mitmproxy, a bad value is a traceback, or worse: the script silently fails to load.
-        try:
-            ctx.options.process_deferred()
-            if unknown := [name for name in ctx.options.deferred if name.startswith("stable_tools")]:
-                raise exceptions.OptionsError(f"there is no option {unknown[0]}")
-            self._apply({"confdir"})
-        except (exceptions.OptionsError, TypeError) as error:
-            ctx.options.deferred.clear()
-            logging.error(f"stable-tools: {error}")  # at start-up, this makes mitmproxy exit
+            kind = bool if field.annotation is bool else Sequence[str]
+            default = field.default if kind is bool else list(field.default)
+            loader.add_option(
+                f"stable_tools_{name}", kind, default, field.description or ""
+            )
+        for name, value in _NEEDED.items():
+            if not internals.was_set(name):
+                ctx.options.update(**{name: value})
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            # Else a log that goes to a file lags by hours, or fails on a tool's name.
+            sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")
+        self._check_at_start()
 
     def configure(self, updated: set[str]) -> None:
         if self._running:
@@ -55,34 +67,56 @@ class Options:
 
     def running(self) -> None:
         self._running = True
-        if exposed := _addresses_beyond_loopback():
-            log.warn(
-                f"listening on {', '.join(exposed)}, so other machines may use this proxy. Add --listen-host 127.0.0.1"
-            )
+        warn_if_exposed({host for host, _ in internals.listen_addresses()})
 
-    def done(self) -> None:
+    def close(self) -> None:
         self.ledger.close()
+        if self.history:
+            self.history.close()
+
+    def _check_at_start(self) -> None:
+        """Left to mitmproxy, a bad value is a traceback, or silently stops us."""
+        try:
+            for name in internals.apply_early_options():
+                if name.startswith("stable_tools"):
+                    raise exceptions.OptionsError(f"there is no option {name}")
+            self._apply({"confdir", "stream_large_bodies"})
+        except (exceptions.OptionsError, TypeError) as error:
+            internals.forget_early_options()
+            logger.error(error)  # at start-up, this makes mitmproxy exit
 
     def _apply(self, updated: set[str]) -> None:
         options = ctx.options
+        names = Settings.model_fields
+        values = {name: getattr(options, f"stable_tools_{name}") for name in names}
         try:
-            self.settings = Settings(
-                **{name: getattr(options, f"stable_tools_{name}") for name in Settings.model_fields}
-            )
+            self.settings = Settings(**values)
         except ValidationError as error:
             raise exceptions.OptionsError(explain(error)) from None
         if options.stable_tools_web_megabytes < 1:
             raise exceptions.OptionsError("stable_tools_web_megabytes: give 1 or more")
-        if updated & {"confdir", "stable_tools_ledger"}:
-            self.ledger.close()
-            self.ledger = Ledger(Path(options.stable_tools_ledger or Path(options.confdir, FILE_NAME)).expanduser())
-        if updated & {"confdir", "stream_large_bodies"} and options.stream_large_bodies:
-            log.warn(
-                f"stream_large_bodies lets requests over {options.stream_large_bodies} bypass the rewrite. Unset it"
+        if updated & {"confdir", "stable_tools_ledger", "stable_tools_history"}:
+            self._choose_files()
+        if "stream_large_bodies" in updated and options.stream_large_bodies:
+            logger.warning(
+                f"stream_large_bodies lets requests over {options.stream_large_bodies} "
+                "bypass the rewrite. Unset it"
             )
 
+    def _choose_files(self) -> None:
+        self.close()
+        confdir = Path(ctx.options.confdir).expanduser()
+        path = Path(ctx.options.stable_tools_ledger or confdir / ledger.FILE_NAME)
+        self.ledger.keep_in(path.expanduser())
+        self.history = None
+        if ctx.options.stable_tools_history:
+            self.history = history.History(confdir / history.FILE_NAME)
 
-def _addresses_beyond_loopback() -> list[str]:
-    server = ctx.master.addons.get("proxyserver")
-    hosts = {address[0] for address in server.listen_addrs()} if server else set()
-    return sorted(host for host in hosts if not ipaddress.ip_address(host).is_loopback)
+
+def warn_if_exposed(hosts: Iterable[str]) -> None:
+    exposed = [host for host in hosts if not ipaddress.ip_address(host).is_loopback]
+    if exposed:
+        logger.warning(
+            f"listening on {', '.join(sorted(exposed))}, so other machines may use "
+            "this proxy. Add --listen-host 127.0.0.1"
+        )

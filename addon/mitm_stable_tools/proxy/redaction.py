@@ -1,93 +1,102 @@
-"""Keeps keys and cookies out of saved flows.
-
-Every way of saving a flow file (`-w`, mitmweb's Save, flows in flight at shutdown) goes through `get_state`.
-Redacting there, not in a hook, covers them all and leaves the live flow whole for the client and the provider.
-"""
+"""Makes a copy of a flow without keys or cookies. The live flow stays whole."""
 
 import re
-import weakref
 from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote_to_bytes
 
-from mitmproxy import ctx, http
+from mitmproxy import http
+from mitmproxy.flow import Flow
 
+from ..core.jsontext import Object
 from ..core.limits import REQUEST_BYTES, Unsupported
 from .compression import Inflater
 from .credentials import SECRET_NAME
+from .masking import masked
 
 REDACTED = b"[redacted]"
 _QUERY_PARAMETER = re.compile(rb"(?<=[?&])([^=&]*)=([^&]*)")
+_NO_KEY_IN_IT = re.compile(rb"idempotency|cache|authenticate", re.IGNORECASE)
+_NUMBER_OR_JSON = re.compile(rb'^[\d.+-]+$|["\[\]{}]')
 _SHORTEST_SECRET = 8
 
 
-class Redaction:
-    name = "stable_tools_redaction"
+def redacted(flow: Flow) -> Flow:
+    if not isinstance(flow, http.HTTPFlow):
+        return flow
+    state = flow.get_state()
+    versions = filter(None, [state, state.get("backup")])
+    sides = [each.get(side) for each in versions for side in ("request", "response")]
+    messages = list(filter(None, sides))
 
-    def requestheaders(self, flow: http.HTTPFlow) -> None:
-        live = weakref.proxy(flow)  # a cycle would keep large flows until the collector runs
-        flow.get_state = lambda: redacted(http.HTTPFlow.get_state(live))  # type: ignore[method-assign]
-
-    def done(self) -> None:
-        # `hardump` reads the flows themselves, just after this.
-        for flow in getattr(ctx.master.addons.get("savehar"), "flows", ()):
-            flow.set_state(flow.get_state())
-
-
-def redacted(state: dict[str, Any]) -> dict[str, Any]:
     found: list[bytes] = []
+    for message in messages:
+        _hide_fields(message, found)
+    # A key also turns up in bodies: quoted by a 401, or printed by a shell command.
+    secrets = sorted(set(filter(_looks_like_a_key, found)), key=len, reverse=True)
+    for message in messages:
+        _mask_body(message, secrets)
+    return Flow.from_state(_mask_within(state, secrets))
 
-    def hide(name: bytes, value: bytes) -> bytes:
+
+def _hide_fields(message: Object, found: list[bytes]) -> None:
+    def hidden(name: bytes, value: bytes) -> bytes:
         if not SECRET_NAME.search(name.decode("latin-1")):
             return value
-        if b"cookie" in name.lower():
-            pairs = value.split(b";")[: 1 if name.lower() == b"set-cookie" else None]
-            found.extend(pair.partition(b"=")[2].strip(b'"') for pair in pairs)
-        elif not re.search(rb"(?i)idempotency|cache|authenticate", name):
-            found.extend([*value.split()[-1:], unquote_to_bytes(value)])
+        found.extend(_secrets_in(name.lower(), value))
         return REDACTED
 
-    versions = [state, state["backup"]] if state.get("backup") else [state]
-    messages = [message for version in versions for side in ("request", "response") if (message := version.get(side))]
-    for message in messages:
-        for part in ("headers", "trailers"):
-            if message[part]:
-                message[part] = tuple((name, hide(name, value)) for name, value in message[part])
-        if "path" in message:
-            message["path"] = _QUERY_PARAMETER.sub(lambda pair: pair[1] + b"=" + hide(*pair.groups()), message["path"])
-    # A key also turns up in bodies: quoted by a 401, or printed by a shell command.
-    secrets = set(filter(_looks_like_a_key, found))
-    for message in messages:
-        _inflate_if_it_hides(secrets, message)
-    masked: dict[str, Any] = _masked(state, sorted(secrets, key=len, reverse=True))
-    return masked
+    def hidden_parameter(pair: re.Match[bytes]) -> bytes:
+        return pair[1] + b"=" + hidden(pair[1], pair[2])
+
+    for part in ("headers", "trailers"):
+        if fields := message[part]:
+            message[part] = tuple((name, hidden(name, value)) for name, value in fields)
+    if "path" in message:
+        message["path"] = _QUERY_PARAMETER.sub(hidden_parameter, message["path"])
+
+
+def _secrets_in(name: bytes, value: bytes) -> list[bytes]:
+    if b"cookie" in name:
+        pairs = value.split(b";")
+        if name == b"set-cookie":  # the rest are its attributes
+            pairs = pairs[:1]
+        return [pair.partition(b"=")[2].strip(b'"') for pair in pairs]
+    if _NO_KEY_IN_IT.search(name):
+        return []
+    return [*value.split()[-1:], unquote_to_bytes(value)]
 
 
 def _looks_like_a_key(value: bytes) -> bool:
-    """Masking a plain word, a number or JSON's punctuation wherever it occurs would damage the recording."""
-    word = value.isalpha() and len(value) < 2 * _SHORTEST_SECRET
-    return len(value) >= _SHORTEST_SECRET and not word and not re.search(rb'^[\d.+-]+$|["\[\]{}]', value)
+    """Masking a plain word, a number or punctuation would damage the recording."""
+    if len(value) < _SHORTEST_SECRET or _NUMBER_OR_JSON.search(value):
+        return False
+    return not value.isalpha() or len(value) >= 2 * _SHORTEST_SECRET
 
 
-def _inflate_if_it_hides(secrets: set[bytes], message: dict[str, Any]) -> None:
+def _mask_body(message: Object, secrets: list[bytes]) -> None:
+    """A body that hides a key is saved without its compression."""
+    if not message["content"]:
+        return
     headers = http.Headers(message["headers"])
-    if message["content"] and "content-encoding" in headers:
-        with suppress(Unsupported):
-            body = Inflater(headers.pop("content-encoding"), REQUEST_BYTES).feed(message["content"])
-            if any(secret in body for secret in secrets):
-                headers.pop("transfer-encoding", None)
-                headers["content-length"] = str(len(body))
-                message.update(content=body, headers=headers.fields)
+    with suppress(Unsupported):
+        inflater = Inflater(headers.pop("content-encoding", ""), REQUEST_BYTES)
+        body = inflater.feed(message["content"])
+        clean = masked(body, secrets)
+        if clean != body:
+            headers.pop("transfer-encoding", None)
+            headers["content-length"] = str(len(clean))
+            message.update(content=clean, headers=headers.fields)
 
 
-def _masked(value: Any, secrets: list[bytes]) -> Any:
+def _mask_within(value: Any, secrets: list[bytes]) -> Any:
     if isinstance(value, dict):
-        return {key: _masked(item, secrets) for key, item in value.items()}
+        return {key: _mask_within(item, secrets) for key, item in value.items()}
     if type(value) in (list, tuple):
-        return type(value)(_masked(item, secrets) for item in value)
-    for secret in secrets:
-        if isinstance(value, bytes):
-            value = value.replace(secret, b"*" * len(secret))
-        elif isinstance(value, str):
+        return type(value)(_mask_within(item, secrets) for item in value)
+    if isinstance(value, bytes):
+        return masked(value, secrets)
+    if type(value) is str:
+        for secret in secrets:
             value = value.replace(secret.decode("latin-1"), "*" * len(secret))
     return value

@@ -1,84 +1,117 @@
 """Carries one reply from the provider to the client.
 
-Invariants: the stream callback never raises (mitmproxy would drop the chunk and go on) and never returns an empty
-chunk (it would end an HTTP/1.1 body); after a failure the client gets an error and an unfinished body.
+Invariants: the stream callback never raises, since mitmproxy would drop the chunk and
+go on; it never returns an empty chunk, which would end an HTTP/1.1 body; after a
+failure the client gets an error and an unfinished body.
+
+    UNWRAPPING -- a limit, a bug --> FAILED
+    WATCHING ---- a limit, a bug --> PASSING
 """
 
-import sys
+from enum import Enum, auto
 
 from mitmproxy import http
-from mitmproxy.proxy.layers.http._events import ResponseData
 
 from ..core.jsontext import dumps
-from ..core.limits import EVENT_BYTES, INFLATED_READ_BYTES, RECORDED_REPLY_BYTES, Unsupported, over
-from ..core.plan import Parameters
-from ..core.reply.either import Reply
+from ..core.limits import (
+    EVENT_BYTES,
+    INFLATED_READ_BYTES,
+    RECORDED_REPLY_BYTES,
+    Unsupported,
+    over,
+)
+from ..core.replies.reply import Reply
+from . import internals
 from .compression import Inflater, inflated
 from .log import describe_bug
 
 
-class Relay:
-    """Unwraps if given `parameters`. Otherwise passes the bytes on, and if `watch` is set reads the usage from them."""
+class State(Enum):
+    UNWRAPPING = auto()
+    WATCHING = auto()  # the bytes pass, and their counters are read
+    PASSING = auto()
+    FAILED = auto()
 
+
+class Relay:
     def __init__(
-        self, flow: http.HTTPFlow, response: http.Response, parameters: Parameters | None, *, watch: bool, keep: bool
+        self,
+        flow: http.HTTPFlow,
+        response: http.Response,
+        reply: Reply | None,  # None for traffic that is not ours
+        keep: bool,  # the bodies, for a recording or mitmweb
     ) -> None:
-        self._flow, self._response, self._keep = flow, response, keep
-        self._parameters = parameters if response.status_code == 200 else None
-        self._problem, self._failed = "", False
-        self._received, self._sent = bytearray(), bytearray()
-        self.reply: Reply | None = None
-        events = "event-stream" in response.headers.get("content-type", "").lower()
-        encoding = response.headers.get("content-encoding", "")
-        if watch:
-            try:
-                self._inflater = Inflater(encoding, INFLATED_READ_BYTES)
-                self.reply = Reply(self._parameters)
-            except Unsupported as refusal:
-                self._problem, self._parameters = f"reply passed on untouched: {refusal}", None
-        # JSON of a known length, or compressed, is left for mitmproxy to collect: unchanged, it keeps its very bytes.
-        self._streaming = response.raw_content is None and bool(
-            events or response.stream or not (encoding or "content-length" in response.headers)
-        )
-        length = response.headers.get("content-length", "")
-        if not events and length.isdecimal() and int(length) > EVENT_BYTES and watch:
-            self._problem = f"reply passed on untouched: {over('the reply', EVENT_BYTES)}"
-            self._streaming, self.reply, self._parameters = response.raw_content is None, None, None
-        if self._streaming and (watch or keep or not response.stream):
-            response.stream = self._stream if watch or keep else True
-            if self._parameters is not None:
-                self._reframe()
+        self._flow = flow
+        self._response = response
+        self._reply = reply
+        self._keep = keep
+        self._problem = ""
+        self._received = bytearray()
+        self._sent = bytearray()
+        self._state = self._first_state()
+        self._streaming = self._should_stream()
+        if not self._streaming:
+            return
+        if self._state is State.PASSING and not keep:
+            response.stream = True
+            return
+        response.stream = self._stream
+        if self._state is State.UNWRAPPING:
+            self._reframe()
 
     @property
     def problem(self) -> str:
-        stepped_aside = self.reply and self.reply.problem
-        return self._problem or (f"the rest of the reply passed on untouched: {stepped_aside}" if stepped_aside else "")
+        if not self._problem and self._reply and self._reply.problem:
+            return f"the rest of the reply passed on untouched: {self._reply.problem}"
+        return self._problem
 
     def finish(self) -> bytes | None:
-        """Called when the reply has ended, however it did. Returns the provider's form, if it differs."""
-        response = self._response
-        response.stream = False
-        if self._streaming:
-            if self._keep:
-                response.raw_content = bytes(self._sent)
-            return bytes(self._received) if self._parameters is not None and self._received != self._sent else None
-        if self.reply is None or not response.raw_content:
-            return None
+        """At the reply's end, however it came. Gives the provider's form, if other."""
+        if not self._streaming:
+            return self._read_collected()
+        self._response.stream = False
+        if self._keep:
+            self._response.raw_content = bytes(self._sent)
+        if self._received and self._received != self._sent:
+            return bytes(self._received)
+        return None
+
+    def _first_state(self) -> State:
+        if self._reply is None:
+            return State.PASSING
+        headers = self._response.headers
         try:
-            body = inflated(response, EVENT_BYTES)
+            encoding = headers.get("content-encoding", "")
+            self._inflater = Inflater(encoding, INFLATED_READ_BYTES)
+            length = headers.get("content-length", "")
+            if length.isdecimal() and int(length) > EVENT_BYTES and not self._is_events:
+                raise over("the reply", EVENT_BYTES)
         except Unsupported as refusal:
             self._problem = f"reply passed on untouched: {refusal}"
-            return None
-        try:
-            out = self.reply.feed(body) + self.reply.end()
-        except Exception as error:
-            if failure := self._fail(error):
-                self._flow.response = http.Response.make(502, failure, {"content-type": "application/json"})
-            return body if failure else None
-        if out == body:
-            return None
-        response.content = out
-        return body
+            return State.PASSING
+        if self._reply.unwrapping and self._response.status_code == 200:
+            return State.UNWRAPPING
+        return State.WATCHING
+
+    @property
+    def _is_events(self) -> bool:
+        return "event-stream" in self._response.headers.get("content-type", "").lower()
+
+    def _should_stream(self) -> bool:
+        response = self._response
+        if response.raw_content is not None:  # an addon answered, as -S does
+            return False
+        if (
+            self._reply is None
+        ):  # other addons may want it whole, or stream it themselves
+            return self._is_events and not callable(response.stream)
+        if self._is_events or response.stream or self._state is State.PASSING:
+            return True
+        # A document of a known length, or compressed, is left for mitmproxy to collect.
+        # Unchanged, it then keeps its very bytes.
+        return not {"content-length", "content-encoding"} & set(
+            map(str.lower, response.headers)
+        )
 
     def _reframe(self) -> None:
         headers = self._response.headers
@@ -88,39 +121,67 @@ class Relay:
             headers["transfer-encoding"] = "chunked"
 
     def _stream(self, chunk: bytes) -> list[bytes]:
-        # An empty HTTP/2 frame looks just like the end. Only the event that mitmproxy is handling tells them apart.
-        if self._failed or (not chunk and isinstance(sys._getframe(1).f_locals.get("event"), ResponseData)):
+        if self._state is State.FAILED or (not chunk and internals.stream_goes_on()):
             return []
         out = chunk
-        if self.reply:
+        if self._reply and self._state is not State.PASSING:
             try:
-                data = self._inflater.feed(chunk)
-                if self._keep and self._parameters is not None:
-                    self._store(self._received, data)
-                unwrapped = self.reply.feed(data) if chunk else self.reply.end()
-                out = chunk if self._parameters is None else unwrapped
+                out = self._read(self._reply, chunk)
             except Exception as error:
-                if failure := self._fail(error):
-                    out = b"\n\ndata: %b\n\n" % failure
+                if message := self._fail(error):
+                    out = b"\n\n" + self._reply.format.error_event(message)
                     if self._flow.killable:
                         self._flow.kill()  # withholds the body's proper end
-        if self._keep:
-            self._store(self._sent, out)
+        self._store(self._sent, out)
         return [out] if out else []
 
-    def _fail(self, error: Exception) -> bytes | None:
-        """The error for the client, unless we were only watching."""
-        cause = str(error) if isinstance(error, Unsupported) else describe_bug(error)
-        self.reply, self._failed = None, self._parameters is not None
-        self._problem = f"reply {'aborted' if self._failed else 'passed on untouched'}: {cause}"
-        return (
-            dumps({"error": {"message": f"stable-tools: {self._problem}", "type": "proxy_error"}})
-            if self._failed
-            else None
-        )
+    def _read(self, reply: Reply, chunk: bytes) -> bytes:
+        data = self._inflater.feed(chunk)
+        if self._state is State.UNWRAPPING:
+            self._store(self._received, data)
+        out = reply.feed(data) if chunk else reply.end()
+        return out if self._state is State.UNWRAPPING else chunk
+
+    def _read_collected(self) -> bytes | None:
+        response = self._response
+        if not self._reply or self._state is State.PASSING or not response.raw_content:
+            return None
+        try:
+            body = inflated(response, EVENT_BYTES)
+        except Unsupported as refusal:
+            self._problem = f"reply passed on untouched: {refusal}"
+            return None
+        try:
+            out = self._reply.read(body)
+        except Exception as error:
+            if message := self._fail(error):
+                failure = dumps(self._reply.format.error(message))
+                headers = {"content-type": "application/json"}
+                self._flow.response = http.Response.make(502, failure, headers)
+                return body
+            return None
+        if self._state is State.WATCHING or out == body:
+            return None
+        response.content = out
+        return body
+
+    def _fail(self, error: Exception) -> str:
+        """The message for the client. None is needed if we were only watching."""
+        cause = error if isinstance(error, Unsupported) else describe_bug(error)
+        if self._state is State.WATCHING:
+            self._state = State.PASSING
+            self._problem = f"reply passed on untouched: {cause}"
+            return ""
+        self._state = State.FAILED
+        self._problem = f"reply aborted: {cause}"
+        return f"stable-tools: {self._problem}"
 
     def _store(self, body: bytearray, data: bytes) -> None:
+        if not self._keep:
+            return
         if len(body) < RECORDED_REPLY_BYTES:
             body += data
         elif not self._problem:
-            self._problem = f"recorded in part: {over('the reply', RECORDED_REPLY_BYTES)}"
+            self._problem = (
+                f"recorded in part: {over('the reply', RECORDED_REPLY_BYTES)}"
+            )

@@ -1,89 +1,151 @@
-"""Diagnoses each handled exchange, and reports it: a log line, the flow's record, and totals."""
+"""Diagnoses each exchange, and reports it: in the log, the record and the history."""
 
-import asyncio
-from collections import Counter, deque
-from dataclasses import dataclass
+import logging
+import time
 
-from mitmproxy import ctx, http
+from mitmproxy import ctx
+from pydantic import BaseModel
 
-from ..core.diagnosis import PROVIDER_MISS, Diagnosis, Diagnostician
+from ..core.diagnosis import words
+from ..core.diagnosis.diagnostician import Diagnosis, Diagnostician
 from ..core.engine import Outcome
-from . import log
-from .record import Record
-
-_DIAGNOSED_AT_ONCE_BYTES = 200_000
-_DIAGNOSIS_DELAY_SECONDS = 0.25
-_REPORT_DELAY_SECONDS = 0.002
-
-
-def flows_are_kept() -> bool:
-    return bool(ctx.options.save_stream_file or ctx.options.hardump or ctx.master.addons.get("view") is not None)
+from ..core.history import Row
+from . import internals
+from .exchange import Exchange
+from .log import describe_bug, logger
+from .options import Options
+from .record import Summary
+from .saving import flows_are_kept
 
 
-@dataclass
-class Case:
-    flow: http.HTTPFlow
-    record: Record
-    diagnosis: Diagnosis | None = None
+class Totals(BaseModel):
+    requests: int = 0
+    other_models: int = 0
+    unread: int = 0  # forwarded untouched before their model was known
+    failed: int = 0
+    rewritten: int = 0
+    announced: int = 0
+    unwrapped: int = 0
+    prevented: int = 0
+    breaks: int = 0
+    provider_misses: int = 0
+    prompt: int = 0
+    cached: int = 0
+    saved: int = 0
+    last_failure: str = ""
+
+    def line(self) -> str:
+        return (
+            f"totals: {self.rewritten} requests rewritten, {self.announced} tools "
+            f"announced, {self.unwrapped} calls unwrapped, {self.breaks} cache breaks; "
+            f"the provider counted {self.cached} of {self.prompt} prompt tokens "
+            "as cached"
+        )
 
 
 class Reporter:
-    def __init__(self) -> None:
-        self._diagnostician = Diagnostician()
-        self._undiagnosed: deque[tuple[Case, str, Outcome]] = deque()
-        self._timer: asyncio.TimerHandle | None = None
-        self._totals: Counter[str] = Counter()
+    name = "stable_tools_reporter"
 
-    def begin(self, case: Case, scope: str, outcome: Outcome) -> None:
-        self._undiagnosed.append((case, scope, outcome))
-        if len(case.flow.request.raw_content or b"") < _DIAGNOSED_AT_ONCE_BYTES:
-            self.diagnose()
-        elif self._timer is None:  # the provider can be working meanwhile
-            self._timer = asyncio.get_running_loop().call_later(_DIAGNOSIS_DELAY_SECONDS, self.diagnose)
-        if flows_are_kept():
-            case.record.attach(case.flow)
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.totals = Totals()
+        self._diagnostician = Diagnostician(options.ledger)
+
+    def begin(self, exchange: Exchange, outcome: Outcome) -> None:
+        try:
+            exchange.diagnosis = self._diagnostician.examine(outcome, time.time())
+            exchange.record.summary.conversation = exchange.diagnosis.conversation
+        except Exception as error:
+            logger.warning(f"no diagnosis: {describe_bug(error)}")
         if outcome.body is not None:
-            if not self._totals["rewritten"]:
-                log.info(f"active: first request rewritten, for {case.flow.request.pretty_host}")
-            self._totals["rewritten"] += 1
+            if not self.totals.rewritten:
+                host = exchange.flow.request.pretty_host
+                logger.info(f"active: first request rewritten, for {host}")
+            self.totals.rewritten += 1
 
-    def diagnose(self) -> None:
-        if self._timer:
-            self._timer.cancel()
-            self._timer = None
-        while self._undiagnosed:
-            case, scope, outcome = self._undiagnosed.popleft()
-            try:
-                case.diagnosis = self._diagnostician.examine(scope, outcome)
-            except Exception as error:
-                log.warn(f"no diagnosis: {log.describe_bug(error)}")
+    def accept(self, exchange: Exchange) -> None:
+        exchange.accepted = True
+        if exchange.diagnosis:
+            self._diagnostician.accept(exchange.diagnosis)
 
-    def end(self, case: Case) -> None:
-        if self._undiagnosed and not flows_are_kept():  # first let the client have the end of the body
-            asyncio.get_running_loop().call_later(_REPORT_DELAY_SECONDS, self._report, case)
-        else:
-            self._report(case)
+    def end(self, exchange: Exchange, failure: str) -> None:
+        summary = exchange.record.summary
+        summary.calls = exchange.reply.calls()
+        summary.usage, upstream = exchange.reply.counters()
+        summary.aborted = bool(failure)
+        trouble = _trouble(exchange, failure)
+        summary.problem = "; ".join(filter(None, [summary.problem, trouble]))
 
-    def log_totals(self) -> None:
-        total = self._totals
-        log.info(
-            f"totals: {total['rewritten']} requests rewritten, {total['announced']} tools announced, "
-            f"{total['unwrapped']} calls unwrapped, {total['breaks']} cache breaks; "
-            f"the provider counted {total['cached']} of {total['prompt']} prompt tokens as cached"
-        )
-
-    def _report(self, case: Case) -> None:
-        self.diagnose()
-        summary = case.record.summary
-        if case.diagnosis:
-            summary.verdict = case.diagnosis.verdict(summary.usage)
+        diagnosis = exchange.diagnosis
+        if diagnosis and exchange.reply.error() and not summary.usage:
+            self._diagnostician.retract(diagnosis)
+        elif diagnosis and exchange.accepted:
+            summary.finding = diagnosis.verdict(summary.usage, upstream)
+            summary.verdict = words.sentence(summary.finding)
+            self._diagnostician.conclude(
+                diagnosis, summary.usage, upstream, time.time()
+            )
         if flows_are_kept():
-            case.record.attach(case.flow)
-        unwrapped = sum(call.unwrapped for call in summary.calls)
-        self._totals.update(announced=len(summary.announced), unwrapped=unwrapped, breaks=summary.broke)
-        if summary.usage:
-            self._totals.update(prompt=summary.usage.prompt, cached=summary.usage.cached or 0)
-        if summary.broke or summary.problem:
-            log.warn(summary.line())
-        elif summary.rewritten or summary.verdict == PROVIDER_MISS:
-            log.info(summary.line())
+            exchange.record.attach(exchange.flow)
+        level = logging.INFO if summary.went_well else logging.WARNING
+        logger.log(level, summary.line())
+
+        if diagnosis:
+            row = _row(summary, diagnosis)
+            self._count(summary, row, trouble)
+            if self.options.history:
+                self.options.history.add(row)
+
+    def done(self) -> None:
+        if not internals.is_stopping():
+            return
+        if ctx.options.stable_tools and ctx.options.server:
+            logger.info(self.totals.line())
+        self.options.close()
+
+    def _count(self, summary: Summary, row: Row, trouble: str) -> None:
+        totals = self.totals
+        totals.requests += 1
+        totals.announced += len(summary.announced)
+        totals.unwrapped += row.unwrapped
+        totals.prevented += row.prevented
+        totals.breaks += summary.broke
+        totals.provider_misses += summary.provider_missed
+        totals.prompt += row.prompt or 0
+        totals.cached += row.cached or 0
+        totals.saved += row.saved
+        if not summary.finding:
+            totals.failed += 1
+            totals.last_failure = trouble
+
+
+def _trouble(exchange: Exchange, failure: str) -> str:
+    """Never the provider's own words, which could quote the conversation."""
+    response = exchange.flow.response
+    if exchange.relay and exchange.relay.problem:
+        return exchange.relay.problem
+    if failure:
+        return f"aborted: {failure}"
+    if response and not exchange.accepted:
+        return f"HTTP {response.status_code}"
+    if exchange.reply.error():
+        return "the provider sent an error"
+    return ""
+
+
+def _row(summary: Summary, diagnosis: Diagnosis) -> Row:
+    finding = summary.finding
+    usage = summary.usage
+    return Row(
+        time=diagnosis.started,
+        conversation=summary.conversation,
+        model=diagnosis.outcome.model.name,
+        prompt=usage.prompt if usage else None,
+        cached=usage.cached if usage else None,
+        saved=diagnosis.saved_tokens(usage) if finding else 0,
+        prevented=int(bool(finding) and diagnosis.prevented),
+        unwrapped=sum(call.unwrapped for call in summary.calls),
+        repaired=sum(call.repaired for call in summary.calls),
+        cause=finding.cause if finding else "",
+        miss=finding if finding and finding.is_miss else None,
+    )

@@ -1,127 +1,119 @@
-"""The hooks that rewrite requests and relay their replies."""
-
-from dataclasses import dataclass
+"""The hooks, in the order of a request's life: rewrite, relay, report."""
 
 from mitmproxy import ctx, http
 
-from ..core import chat, engine
-from ..core.jsontext import loads
+from ..core.engine import Engine, read_alone, unwrapping_of
 from ..core.limits import MIB, REQUEST_BYTES, Unsupported
-from ..core.plan import Parameters
-from ..core.shapes import Wire
-from . import log
+from ..core.replies.reply import Reply
+from ..core.wires import wires_at
+from . import internals
 from .compression import inflated
-from .credentials import scope_of
+from .credentials import route_of
+from .exchange import Exchange
+from .log import describe_bug, logger
 from .options import Options
 from .record import Record, Summary, record_of
 from .relay import Relay
-from .reporter import Case, Reporter, flows_are_kept
+from .reporter import Reporter
+from .saving import flows_are_kept
 
-_REQUEST_FIELDS = ("wire", "model", "account", "settings", "rewritten", "announced")
-
-
-@dataclass
-class _Exchange:
-    flow: http.HTTPFlow
-    case: Case | None = None  # None for other traffic
-    parameters: Parameters | None = None
-    relay: Relay | None = None
+_OF_THE_REPLY = {"calls", "usage", "finding", "verdict", "problem", "aborted"}
 
 
 class Rewriter:
     name = "stable_tools_rewriter"
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, reporter: Reporter) -> None:
         self._options = options
-        self._reporter = Reporter()
-        self._open: dict[str, _Exchange] = {}
+        self._reporter = reporter
+        self._engine = Engine(options.ledger)
+        self._open: dict[str, Exchange] = {}
+        self._passing: dict[str, Relay] = {}  # other traffic's event streams
 
     def running(self) -> None:
-        # Freeing one large block makes glibc keep blocks up to that size, not fault them in anew for each request.
-        bytes(20 * MIB)
+        # Once a large block is freed, glibc keeps blocks of up to that size, and does
+        # not fault them in anew for each request.
+        bytes(31 * MIB)
 
     def request(self, flow: http.HTTPFlow) -> None:
-        wire = engine.wire_of(flow.request.method, flow.request.path)
-        if not (wire and flow.live and ctx.options.stable_tools):  # flows read with -r are not live
+        request = flow.request
+        if not (flow.live and ctx.options.stable_tools):  # what -r reads is not live
+            return
+        if request.method != "POST" or not wires_at(request.path):
             return
         try:
-            if flow.request.stream:
-                raise Unsupported("mitmproxy streamed it (stream_large_bodies)")
-            record = record_of(flow)
-            exchange = self._resend(flow, record) if record and record.summary.rewritten else self._rewrite(flow, wire)
-        except Unsupported as refusal:
-            log.warn(f"request forwarded untouched: {refusal}")
+            exchange = self._begin(flow)
         except Exception as error:
-            log.warn(f"request forwarded untouched: {log.describe_bug(error)}")
-        else:
-            if exchange:
-                self._open[flow.id] = exchange
-
-    def handles(self, flow: http.HTTPFlow) -> bool:
-        return flow.id in self._open and self._open[flow.id].case is not None
+            cause = error if isinstance(error, Unsupported) else describe_bug(error)
+            self._reporter.totals.unread += 1
+            logger.warning(f"request forwarded untouched: {cause}")
+            return
+        if exchange is None:
+            self._reporter.totals.other_models += 1
+            return
+        self._open[flow.id] = exchange
+        if flows_are_kept():
+            exchange.record.attach(flow, pending=True)
 
     def responseheaders(self, flow: http.HTTPFlow) -> None:
-        if flow.live and flow.response and flow.response.status_code != 101:
-            exchange = self._open.setdefault(flow.id, _Exchange(flow))
-            exchange.relay = Relay(
-                flow, flow.response, exchange.parameters, watch=bool(exchange.case), keep=flows_are_kept()
-            )
+        response = flow.response
+        if not flow.live or response is None or response.status_code == 101:
+            return
+        exchange = self._open.get(flow.id)
+        if exchange is None:
+            self._passing[flow.id] = Relay(flow, response, None, flows_are_kept())
+            return
+        exchange.relay = Relay(flow, response, exchange.reply, flows_are_kept())
+        if response.status_code < 300:
+            self._reporter.accept(exchange)
 
     def response(self, flow: http.HTTPFlow) -> None:
-        self._close(flow, flow.error.msg if flow.error else "")
+        self._close(flow.id, flow.error.msg if flow.error else "")
 
     error = response
 
     def done(self) -> None:
-        self._reporter.diagnose()  # so that the reports below do not wait
-        for exchange in list(self._open.values()):
-            self._close(exchange.flow, "the proxy stopped")
-        if ctx.options.stable_tools and ctx.options.server:
-            self._reporter.log_totals()
+        if internals.is_stopping():
+            for flow_id in [*self._open, *self._passing]:
+                self._close(flow_id, "the proxy stopped")
 
-    def _rewrite(self, flow: http.HTTPFlow, wire: Wire) -> _Exchange | None:
-        body, scope, settings = inflated(flow.request, REQUEST_BYTES), scope_of(flow.request), self._options.settings
-        outcome = engine.process(body, wire, scope, settings, self._options.ledger)
+    def _begin(self, flow: http.HTTPFlow) -> Exchange | None:
+        request = flow.request
+        if request.stream:
+            raise Unsupported("mitmproxy streamed it (stream_large_bodies)")
+        record = record_of(flow)
+        if record and record.summary.rewritten:
+            return _replayed(flow, record)
+
+        body = inflated(request, REQUEST_BYTES)
+        outcome = self._engine.process(body, route_of(request), self._options.settings)
         if outcome is None:
             return None
-        summary = Summary(
-            wire=wire,
-            model=outcome.request["model"],
-            account=scope[:8],
-            settings=settings,
-            rewritten=outcome.body is not None,
-            announced=outcome.announced,
-            problem=outcome.refusal and f"request forwarded untouched: {outcome.refusal}",
-        )
-        case = Case(flow, Record(summary, body if summary.rewritten and flows_are_kept() else None))
-        self._reporter.begin(case, scope, outcome)
+        exchange = Exchange(flow, Record(Summary.of(outcome)), outcome.reply())
+        self._reporter.begin(exchange, outcome)
         if outcome.body is not None:
-            flow.request.headers.pop("content-encoding", None)
-            flow.request.content = outcome.body
-        return _Exchange(flow, case, outcome.parameters if outcome.wrapped else None)
+            if flows_are_kept():
+                exchange.record.client_request = body
+            request.headers.pop("content-encoding", None)
+            request.content = outcome.body
+        if exchange.reply.unwrapping:
+            request.anticomp()
+        return exchange
 
-    def _resend(self, flow: http.HTTPFlow, record: Record) -> _Exchange:
-        """A replayed flow is already rewritten. It goes as it is, and its new reply is unwrapped."""
-        summary = Summary(**{name: getattr(record.summary, name) for name in _REQUEST_FIELDS}, verdict="replayed")
-        parameters = None
-        if summary.wire == "chat":
-            parameters = chat.parameters_of(chat.definitions(loads(record.client_request or b"")))
-        return _Exchange(flow, Case(flow, Record(summary, record.client_request)), parameters)
+    def _close(self, flow_id: str, failure: str) -> None:
+        if relay := self._passing.pop(flow_id, None):
+            relay.finish()
+        if exchange := self._open.pop(flow_id, None):
+            if exchange.relay:
+                exchange.record.provider_reply = exchange.relay.finish()
+            self._reporter.end(exchange, failure)
 
-    def _close(self, flow: http.HTTPFlow, failure: str) -> None:
-        exchange = self._open.pop(flow.id, None)
-        if exchange is None:
-            return
-        relay, case = exchange.relay, exchange.case
-        provider_reply = relay.finish() if relay else None
-        if case is None:
-            return
-        summary, case.record.provider_reply = case.record.summary, provider_reply
-        if relay and relay.reply:
-            summary.calls, summary.usage = relay.reply.calls(), relay.reply.usage()
-        status = flow.response.status_code if flow.response else 200
-        trouble = (
-            (relay and relay.problem) or (failure and f"aborted: {failure}") or (status >= 400 and f"HTTP {status}")
-        )
-        summary.aborted, summary.problem = bool(failure), "; ".join(filter(None, [summary.problem, trouble or ""]))
-        self._reporter.end(case)
+
+def _replayed(flow: http.HTTPFlow, record: Record) -> Exchange:
+    """It is already rewritten, so it goes as it is. Its new reply is unwrapped."""
+    fields = record.summary.model_dump(exclude=_OF_THE_REPLY)
+    summary = Summary(**fields, verdict="replayed")
+    wire, sent = read_alone(record.client_request or b"", flow.request.path)
+    unwrapping = unwrapping_of(wire, sent, wrapped=not wire.declares_in_history)
+    reply = Reply(wire.replies, unwrapping)
+    return Exchange(flow, Record(summary, record.client_request), reply)

@@ -1,13 +1,16 @@
-"""mitmweb: shows our comment column and content view, and keeps its flow list within a size."""
+"""mitmweb: shows our column and content view, and keeps its flow list within a size."""
 
 from collections import deque
 
 from mitmproxy import contentviews, ctx, http
 
+from ..core.limits import MIB
+from . import internals
 from .record import KEY
 from .view import StableToolsView
 
 _FLOW_OVERHEAD = 32 * 1024  # connections, certificates and headers
+_COLUMNS = ["icon", "path", "status", "time", "comment"]
 
 
 class Web:
@@ -19,26 +22,27 @@ class Web:
 
     def running(self) -> None:
         contentviews.add(StableToolsView())
-        if "web_columns" in ctx.options and not ctx.options.has_changed("web_columns"):
-            ctx.options.update(web_columns=["icon", "path", "status", "time", "comment"])
+        if "web_columns" in ctx.options and not internals.was_set("web_columns"):
+            ctx.options.update(web_columns=_COLUMNS)
 
     def response(self, flow: http.HTTPFlow) -> None:
-        view = ctx.master.addons.get("view")
-        if view is None or ctx.master.commands.call("readfile.reading"):
+        if internals.flow_list() is None or ctx.master.commands.call(
+            "readfile.reading"
+        ):
             return
-        bodies = [
-            flow.request.raw_content,
-            flow.response and flow.response.raw_content,
-            *flow.metadata.get(KEY, {}).values(),
-        ]
-        size = _FLOW_OVERHEAD + sum(len(body) for body in bodies if isinstance(body, bytes))
-        self._kept.append((flow.id, size))
-        self._bytes += size
-        while self._bytes > ctx.options.stable_tools_web_megabytes * 2**20 and len(self._kept) > 1:
+        self._kept.append((flow.id, _size(flow)))
+        self._bytes += _size(flow)
+        limit = ctx.options.stable_tools_web_megabytes * MIB
+        while self._bytes > limit and len(self._kept) > 1:
             oldest, size = self._kept.popleft()
             self._bytes -= size
-            if old := view.get_by_id(oldest):
-                old.live = False  # else removing it would kill it, and it may still be on its way out
-                view.remove([old])
+            internals.drop_from_flow_list(oldest)
 
     error = response
+
+
+def _size(flow: http.HTTPFlow) -> int:
+    bodies = [flow.request.raw_content, *flow.metadata.get(KEY, {}).values()]
+    if flow.response:
+        bodies.append(flow.response.raw_content)
+    return _FLOW_OVERHEAD + sum(len(body) for body in bodies if isinstance(body, bytes))

@@ -6,9 +6,8 @@ from itertools import accumulate
 import pytest
 
 from mitm_stable_tools.core.limits import Unsupported
-from mitm_stable_tools.core.reply import stream
-from mitm_stable_tools.core.reply.stream import StreamedReply
-from tests.support.rewriting import unwrapped
+from mitm_stable_tools.core.replies import stream
+from tests.support.rewriting import streamed_reply, unwrapped
 from tests.support.wire import (
     DONE,
     WRAPPER,
@@ -30,23 +29,41 @@ END = [event(finish="tool_calls"), DONE]
 
 # Each turns a call's position, id, name and fragments into events.
 DIALECTS = {
-    "standard": lambda i, id_, name, fs: [delta("", name, id_, i), *(delta(f, index=i) for f in fs)],
-    "no index": lambda i, id_, name, fs: [delta("", name, id_, None), *(delta(f, index=None) for f in fs)],
-    "all at index 0": lambda i, id_, name, fs: [delta("", name, id_), *(delta(f) for f in fs)],
+    "standard": lambda i, id_, name, fs: [
+        delta("", name, id_, i),
+        *(delta(f, index=i) for f in fs),
+    ],
+    "no index": lambda i, id_, name, fs: [
+        delta("", name, id_, None),
+        *(delta(f, index=None) for f in fs),
+    ],
+    "all at index 0": lambda i, id_, name, fs: [
+        delta("", name, id_),
+        *(delta(f) for f in fs),
+    ],
     "changing index": lambda i, id_, name, fs: [
         delta("", name, id_, i),
         *(delta(f, index=i + n) for n, f in enumerate(fs)),
     ],
-    "fragments at index 0": lambda i, id_, name, fs: [delta("", name, id_, i), *(delta(f) for f in fs)],
+    "fragments at index 0": lambda i, id_, name, fs: [
+        delta("", name, id_, i),
+        *(delta(f) for f in fs),
+    ],
     "fresh ids": lambda i, id_, name, fs: [
         delta("", name, id_, i),
         *(delta(f, id=f"{id_}{n}", index=i) for n, f in enumerate(fs)),
     ],
     "fresh ids and names": lambda i, id_, name, fs: [
-        delta(f, name, id_ + "x" * n, i) for n, f in enumerate([*fs, ""] if fs[1:] else fs)
+        delta(f, name, id_ + "x" * n, i)
+        for n, f in enumerate([*fs, ""] if fs[1:] else fs)
     ],
-    "name repeated": lambda i, id_, name, fs: [delta("", name, id_, i), *(delta(f, name, index=i) for f in fs)],
-    "id and name repeated": lambda i, id_, name, fs: [delta(f, name, id_, i) for f in fs],
+    "name repeated": lambda i, id_, name, fs: [
+        delta("", name, id_, i),
+        *(delta(f, name, index=i) for f in fs),
+    ],
+    "id and name repeated": lambda i, id_, name, fs: [
+        delta(f, name, id_, i) for f in fs
+    ],
     "name split": lambda i, id_, name, fs: [
         delta(None, name[:3], id_, i),
         *(delta(None, p, index=i) for p in pieces(name[3:], 4)),
@@ -57,23 +74,42 @@ DIALECTS = {
         delta("", name, index=i),
         *(delta(f, index=i) for f in fs),
     ],
-    "empty fields": lambda i, id_, name, fs: [delta("", name, id_, i), *(delta(f, "", "", i) for f in fs)],
+    "empty fields": lambda i, id_, name, fs: [
+        delta("", name, id_, i),
+        *(delta(f, "", "", i) for f in fs),
+    ],
     "null fields": lambda i, id_, name, fs: [
         delta("", name, id_, i),
         *(
-            event({"tool_calls": [{"index": i, "id": None, "type": None, "function": {"name": None, "arguments": f}}]})
+            event(
+                {
+                    "tool_calls": [
+                        {
+                            "index": i,
+                            "id": None,
+                            "type": None,
+                            "function": {"name": None, "arguments": f},
+                        }
+                    ]
+                }
+            )
             for f in fs
         ),
     ],
     "whole": lambda i, id_, name, fs: [delta("".join(fs), name, id_, i)],
     "whole at index 0": lambda i, id_, name, fs: [delta("".join(fs), name, id_)],
-    "on a finish chunk": lambda i, id_, name, fs: [delta("".join(fs), name, id_, i, "tool_calls")],
+    "on a finish chunk": lambda i, id_, name, fs: [
+        delta("".join(fs), name, id_, i, "tool_calls")
+    ],
     "last fragment on a finish chunk": lambda i, id_, name, fs: [
         delta("".join(fs)[:-2], name, id_, i),
         delta("".join(fs)[-2:], index=i, finish="stop"),
     ],
     "object": lambda i, id_, name, fs: [delta(json.loads("".join(fs)), name, id_, i)],
-    "cumulative": lambda i, id_, name, fs: [delta("", name, id_, i), *(delta(f, index=i) for f in accumulate(fs))],
+    "cumulative": lambda i, id_, name, fs: [
+        delta("", name, id_, i),
+        *(delta(f, index=i) for f in accumulate(fs)),
+    ],
 }
 
 
@@ -89,7 +125,9 @@ def standard(out):
         for choice in chunk["choices"]
         for call in choice["delta"].get("tool_calls", [])
     ]
-    return [call["index"] for call in headers] == sorted(call["index"] for call in headers)
+    return [call["index"] for call in headers] == sorted(
+        call["index"] for call in headers
+    )
 
 
 @pytest.mark.parametrize("size", [1, 7, 36])
@@ -98,7 +136,9 @@ def standard(out):
 def test_dialect(dialect, second_is_direct, size):
     second = ("B", json.dumps(TWO)) if second_is_direct else (WRAPPER, wrap("B", TWO))
     encode = DIALECTS[dialect]
-    events = encode(0, "a", WRAPPER, pieces(wrap("A", ONE), size)) + encode(1, "b", second[0], pieces(second[1], size))
+    events = encode(0, "a", WRAPPER, pieces(wrap("A", ONE), size)) + encode(
+        1, "b", second[0], pieces(second[1], size)
+    )
     for chunks in cuts([*events, *END]):
         out = unwrapped(chunks)
         assert parsed_calls(out) == CALLS
@@ -109,24 +149,45 @@ def test_dialect(dialect, second_is_direct, size):
 @pytest.mark.parametrize("name", ["Bash", "use", "use_loaded"])
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_a_reply_with_no_wrapper_call_is_byte_identical(dialect, name):
-    first, *rest = DIALECTS[dialect](0, "a", name, pieces(json.dumps({"about": WRAPPER}), 5))
+    first, *rest = DIALECTS[dialect](
+        0, "a", name, pieces(json.dumps({"about": WRAPPER}), 5)
+    )
     events = [first, b": note\n\n", event({"content": WRAPPER}), *rest, *END, b"\n"]
     assert all(unwrapped(chunks) == b"".join(events) for chunks in cuts(events))
 
 
 @pytest.mark.parametrize("first", [(WRAPPER, wrap("A", ONE)), ("A", json.dumps(ONE))])
 def test_interleaved_calls_leave_in_order(first):
-    a, b = call_events(*first, "a", 0, 4), call_events(WRAPPER, wrap("B", TWO), "b", 1, 4)
-    out = unwrapped([*(each for pair in zip(a, b, strict=False) for each in pair), *a[len(b) :], *b[len(a) :], *END])
+    a, b = (
+        call_events(*first, "a", 0, 4),
+        call_events(WRAPPER, wrap("B", TWO), "b", 1, 4),
+    )
+    out = unwrapped(
+        [
+            *(each for pair in zip(a, b, strict=False) for each in pair),
+            *a[len(b) :],
+            *b[len(a) :],
+            *END,
+        ]
+    )
     assert parsed_calls(out) == CALLS
     assert standard(out)
 
 
 def test_identical_calls_and_one_without_arguments_all_at_index_0():
     out = unwrapped(
-        [delta("", "Z", "z"), delta(wrap("B", TWO), WRAPPER, "a"), delta(wrap("B", TWO), WRAPPER, "b"), *END]
+        [
+            delta("", "Z", "z"),
+            delta(wrap("B", TWO), WRAPPER, "a"),
+            delta(wrap("B", TWO), WRAPPER, "b"),
+            *END,
+        ]
     )
-    assert received_calls(out) == [("z", "Z", ""), ("a", "B", '{"n": 2}'), ("b", "B", '{"n": 2}')]
+    assert received_calls(out) == [
+        ("z", "Z", ""),
+        ("a", "B", '{"n": 2}'),
+        ("b", "B", '{"n": 2}'),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -136,24 +197,43 @@ def test_identical_calls_and_one_without_arguments_all_at_index_0():
         lambda body: body.replace(b"\n", b"\r\n"),
         lambda body: body.replace(b"\n", b"\r"),
         lambda body: body.replace(b"\n\n", b"\n\n: keep-alive\n\n"),
-        lambda body: body.replace(b"data: {", b": note\nevent: message\ndata: {\ndata: "),
+        lambda body: body.replace(
+            b"data: {", b": note\nevent: message\ndata: {\ndata: "
+        ),
         lambda body: b"\xef\xbb\xbf" + body,
     ],
 )
 @pytest.mark.parametrize("call", [("A", ONE), ("Empty", {})])
 @pytest.mark.parametrize(
-    "ending", [END, [DONE], END[:1], [], [event(finish=""), DONE], [event(finish="stop"), *END], [DONE.rstrip()]]
+    "ending",
+    [
+        END,
+        [DONE],
+        END[:1],
+        [],
+        [event(finish=""), DONE],
+        [event(finish="stop"), *END],
+        [DONE.rstrip()],
+    ],
 )
 def test_framing_and_endings(reframe, ending, call):
-    for chunks in cuts([reframe(b"".join([*call_events(WRAPPER, wrap(*call), "a", size=11), *ending]))]):
+    for chunks in cuts(
+        [reframe(b"".join([*call_events(WRAPPER, wrap(*call), "a", size=11), *ending]))]
+    ):
         assert parsed_calls(unwrapped(chunks)) == [("a", *call)]
 
 
 def test_a_last_event_without_its_blank_line():
-    assert parsed_calls(unwrapped([delta(wrap("A", ONE), WRAPPER, "a").rstrip()])) == CALLS[:1]
+    assert (
+        parsed_calls(unwrapped([delta(wrap("A", ONE), WRAPPER, "a").rstrip()]))
+        == CALLS[:1]
+    )
 
 
-@pytest.mark.parametrize("last", [b'data: {"choices":[],"error":{"message":"x"}}\n\n', event(finish="length"), DONE])
+@pytest.mark.parametrize(
+    "last",
+    [b'data: {"choices":[],"error":{"message":"x"}}\n\n', event(finish="length"), DONE],
+)
 def test_what_is_held_goes_before_the_ending_which_is_unchanged(last):
     out = unwrapped([delta('{"arguments":{"a"', WRAPPER, "a"), last])
     assert out.endswith(last)
@@ -161,13 +241,26 @@ def test_what_is_held_goes_before_the_ending_which_is_unchanged(last):
 
 
 def test_text_usage_and_unknown_fields_beside_a_call_are_kept_in_order():
-    call = {"index": 0, "id": "a", "extra": "sig", "function": {"name": WRAPPER, "arguments": wrap("A", ONE)}}
+    call = {
+        "index": 0,
+        "id": "a",
+        "extra": "sig",
+        "function": {"name": WRAPPER, "arguments": wrap("A", ONE)},
+    }
     late = b'data: {"choices":[],"usage":{"prompt_tokens":7}}\n\n'
-    out = unwrapped([event({"content": "Hi", "tool_calls": [call]}, "stop", usage=usage(5, 1)), late])
+    out = unwrapped(
+        [
+            event({"content": "Hi", "tool_calls": [call]}, "stop", usage=usage(5, 1)),
+            late,
+        ]
+    )
     text, header, *_, finish, _ = chunks_in(out)
     assert text["choices"][0]["delta"] == {"content": "Hi"}
     assert header["choices"][0]["delta"]["tool_calls"][0]["extra"] == "sig"
-    assert (finish["choices"][0]["finish_reason"], finish["usage"]) == ("stop", usage(5, 1))
+    assert (finish["choices"][0]["finish_reason"], finish["usage"]) == (
+        "stop",
+        usage(5, 1),
+    )
     assert out.endswith(late)
 
 
@@ -181,7 +274,7 @@ def test_choices_are_kept_apart():
 
 
 def test_arguments_and_text_flow_while_the_provider_is_sending():
-    rewriter, text = StreamedReply({}), event({"reasoning_content": "Hm."})
+    rewriter, text = streamed_reply(), event({"reasoning_content": "Hm."})
     out = rewriter.feed(delta('{"name":"A","arguments":{"x":"so f', WRAPPER, "a"))
     assert received_calls(out) == [("a", "A", '{"x":"so f')]
     assert rewriter.feed(text) == text
@@ -189,7 +282,7 @@ def test_arguments_and_text_flow_while_the_provider_is_sending():
 
 def test_a_comment_goes_out_while_a_call_is_held():
     now = [0]
-    rewriter = StreamedReply({}, clock=lambda: now[0])
+    rewriter = streamed_reply(clock=lambda: now[0])
     assert rewriter.feed(delta('{"arguments":', WRAPPER, "a")) == b""
     now[0] = 5
     assert rewriter.feed(delta("{")) == b": keep-alive\n\n"
@@ -209,16 +302,25 @@ def test_a_corrupt_event_keeps_the_call_from_completing():
 def test_fragments_that_only_look_cumulative():
     text = '{"name":"A","arguments":'
     events = [delta(text, WRAPPER, "a"), delta(text + "{}}")]
-    assert parsed_calls(unwrapped([*events, delta("}"), *END])) == [("a", "A", {"name": "A", "arguments": {}})]
+    assert parsed_calls(unwrapped([*events, delta("}"), *END])) == [
+        ("a", "A", {"name": "A", "arguments": {}})
+    ]
     assert received_calls(unwrapped([*events, event(finish="length")]))[0][1] == WRAPPER
 
 
 @pytest.mark.parametrize("limit", ["EVENT_BYTES", "HELD_CHARACTERS"])
-def test_past_a_limit_a_held_call_passes_untouched_and_a_begun_one_fails(monkeypatch, limit):
+def test_past_a_limit_a_held_call_passes_untouched_and_a_begun_one_fails(
+    monkeypatch, limit
+):
     monkeypatch.setattr(stream, limit, 600)
     held = json.dumps({"arguments": {"a": "x" * 3000}, "name": "A"})
-    assert received_calls(unwrapped(pieces(b"".join(reply(("a", WRAPPER, held), size=1000)), 100))) == [
-        ("a", WRAPPER, held)
-    ]
+    assert received_calls(
+        unwrapped(pieces(b"".join(reply(("a", WRAPPER, held), size=1000)), 100))
+    ) == [("a", WRAPPER, held)]
     with pytest.raises(Unsupported, match="over the limit"):
-        unwrapped([delta('{"name":"A","arguments":{"a":"', WRAPPER, "a"), *pieces(delta("x" * 1000), 100)])
+        unwrapped(
+            [
+                delta('{"name":"A","arguments":{"a":"', WRAPPER, "a"),
+                *pieces(delta("x" * 1000), 100),
+            ]
+        )

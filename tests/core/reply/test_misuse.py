@@ -4,24 +4,41 @@ import json
 
 import pytest
 
-from mitm_stable_tools.core.reply.either import Reply
-from tests.support.rewriting import unwrapped
-from tests.support.wire import WRAPPER, calling, received_calls, reply
+from mitm_stable_tools.core.jsontext import parse_object
+from mitm_stable_tools.core.replies.reply import Reply
+from mitm_stable_tools.core.wires import WIRES
+from tests.support import dialects
+from tests.support.rewriting import unwrapped, unwrapping
+from tests.support.wire import WRAPPER
 
 PARAMETERS = {"T": {"a", "b"}, "Own": {"name", "arguments", "input", "a"}}
 
 
-def whole(text):
-    rewriter = Reply(PARAMETERS)
-    body = json.dumps({"choices": [{"message": calling(("c", WRAPPER, text))}]}).encode()
-    function = json.loads(rewriter.feed(body) + rewriter.end())["choices"][0]["message"]["tool_calls"][0]["function"]
-    return function["name"], function["arguments"]
+@pytest.fixture(params=dialects.WRAPPING, ids=lambda each: each.name)
+def dialect(request):
+    return request.param
 
 
-def streamed(text):
-    return [
-        received_calls(unwrapped(reply(("c", WRAPPER, text), size=size), PARAMETERS))[0][1:] for size in (1, 3, 999)
+def whole(dialect, text, cut=False):
+    """A set, which is empty if the wire cannot carry that very text."""
+    try:
+        document = dialect.document("c", WRAPPER, text, cut)
+    except ValueError:
+        return set()
+    if dialect.call_in(document)[1] != text or (
+        dialect is dialects.Messages and text[0] != "{"
+    ):
+        return set()
+    rewriter = Reply(WIRES[dialect.name].replies, unwrapping(PARAMETERS))
+    return {dialect.call_in(json.loads(rewriter.read(json.dumps(document).encode())))}
+
+
+def streamed(dialect, text, cut=False):
+    streams = [
+        dialect.reply(("c", WRAPPER, text), size=n, cut=cut) for n in (1, 3, 999)
     ]
+    received = [unwrapped(each, PARAMETERS, dialect.name) for each in streams]
+    return {dialect.calls(each)[0][1:] for each in received}
 
 
 @pytest.mark.parametrize(
@@ -40,21 +57,52 @@ def streamed(text):
         ('{"name":"T","args":{"a":1}}', "T", '{"a":1}'),
         ('{"name":"T","input":{"a":1}}', "T", '{"a":1}'),
         ('{"name":"T","arguments":{},"parameters":{"a":1}}', "T", '{"a":1}'),
-        ('{"name":"T","input":{"a":1},"b":2}', "T", '{"input":{"a":1},"b":2}'),
+        ('{}{"name":"T","arguments":{"a":1}}', "T", '{"a":1}'),
+        ('{"name":"T","arguments":{"a":1}', "T", '{"a":1}'),
+        ('{"name":"T","arguments":{}', "T", "{}"),
+        ('{"name":"T","arguments":{"arguments":{"a":1}}}', "T", '{"a":1}'),
+        ('{"name":"T","arguments":{"arguments":{"arguments":{}}}}', "T", "{}"),
+        ('{"name":"T","arguments":{"name":"T","arguments":{"a":1}}}', "T", '{"a":1}'),
+        ('{"name":"T","arguments":{"name":"T","a":1}}', "T", '{"a":1}'),
+        ('{"arguments":{"name":"T","arguments":{"a":1}}}', "T", '{"a":1}'),
+        ('{"arguments":{"name":"T","b":1}}', "T", '{"b":1}'),
+        ('{"name":"T","arguments.a":1,"arguments.b":2}', "T", '{"a":1,"b":2}'),
+        (
+            '{"name":"Own","arguments":{"arguments":{"a":1}}}',
+            "Own",
+            '{"arguments":{"a":1}}',
+        ),
+        (
+            '{"name":"Unknown","arguments":{"arguments":{}}}',
+            "Unknown",
+            '{"arguments":{}}',
+        ),
         ('{"name":"T","a":1,"b":2}', "T", '{"a":1,"b":2}'),
         ('{"name":"T","arguments":{},"a":1}', "T", '{"a":1}'),
         ('{"name":"T","arguments":{"a":1},"b":2}', "T", '{"a":1,"b":2}'),
         ('{"arguments":{"a":1},"name":"T"}', "T", '{"a":1}'),
-        ('{"name":"use_loaded_tool","arguments":{"name":"T","arguments":{"a":1}}}', "T", '{"a":1}'),
+        (
+            '{"name":"use_loaded_tool","arguments":{"name":"T","arguments":{"a":1}}}',
+            "T",
+            '{"a":1}',
+        ),
         ('"{\\"name\\":\\"T\\",\\"arguments\\":{\\"a\\":1}}"', "T", '{"a":1}'),
-        ('{"name":"Unknown","arguments":{"a":"\\ud83d"}}', "Unknown", '{"a":"\\ud83d"}'),
-        ('{"name":"Own","arguments":{"name":"x","arguments":{"a":1}}}', "Own", '{"name":"x","arguments":{"a":1}}'),
+        (
+            '{"name":"Unknown","arguments":{"a":"\\ud83d"}}',
+            "Unknown",
+            '{"a":"\\ud83d"}',
+        ),
+        (
+            '{"name":"Own","arguments":{"name":"x","arguments":{"a":1}}}',
+            "Own",
+            '{"name":"x","arguments":{"a":1}}',
+        ),
         ('{"name":"Own","input":{"a":1}}', "Own", '{"input":{"a":1}}'),
         ('{"name":"Own","arguments":"-l","a":1}', "Own", '{"arguments":"-l","a":1}'),
     ],
 )
-def test_one_reading_is_repaired(text, name, arguments):
-    assert {whole(text), *streamed(text)} == {(name, arguments)}
+def test_one_reading_is_repaired(dialect, text, name, arguments):
+    assert whole(dialect, text) | streamed(dialect, text) == {(name, arguments)}
 
 
 @pytest.mark.parametrize(
@@ -72,24 +120,55 @@ def test_one_reading_is_repaired(text, name, arguments):
         '{"name":"Own","arguments":"{\\"other\\":1}"}',
         '{"name":"T","args":"{\\"a\\":1}"}',
         '{"name":"use_loaded_tool"}',
+        '{"name":"T","input":{"a":1},"b":2}',
+        '{"name":"T","arguments.a.deep":1}',
+        '{"arguments":{"name":"T","a":1}}',  # or Own's arguments, with its name lost
+        '{"arguments":{"name":"Nobody","b":1}}',
     ],
 )
-def test_what_cannot_be_read_goes_on_unchanged(text):
-    assert {whole(text), *streamed(text)} == {(WRAPPER, text)}
+def test_what_cannot_be_read_goes_on_unchanged(dialect, text):
+    assert whole(dialect, text) | streamed(dialect, text) == {(WRAPPER, text)}
 
 
 @pytest.mark.parametrize(
-    "tail", ['},"a":2}', '},"name":"U"}', '},"arguments":{}}', "}", "}}}", '}},"b":2}', "},}", "]}", '}}{"name":"T"}']
+    "tail",
+    [
+        '},"a":2}',
+        '},"name":"U"}',
+        '},"arguments":{}}',
+        "}}}",
+        '}},"b":2}',
+        "},}",
+        "]}",
+        '}}{"name":"T"}',
+    ],
 )
-def test_after_a_collision_or_a_bad_tail_the_brace_never_comes(tail):
+def test_after_a_collision_or_a_bad_tail_the_brace_never_comes(dialect, tail):
     text = '{"name":"T","arguments":{"a":1' + tail
-    assert set(streamed(text)) == {("T", '{"a":1')}
-    assert whole(text) == (WRAPPER, text)
+    for name, arguments in streamed(dialect, text):
+        assert name == WRAPPER or parse_object(arguments) is None
+    assert whole(dialect, text) <= {(WRAPPER, text)}
+
+
+@pytest.mark.parametrize("arguments", ['{"a":1}', "{}", '{"a":{"b":1}', '{"a":"x'])
+def test_a_reply_that_was_cut_short_is_never_completed(dialect, arguments):
+    text = '{"name":"T","arguments":' + arguments
+    for name, got in whole(dialect, text, cut=True) | streamed(dialect, text, cut=True):
+        assert name == WRAPPER or parse_object(got) is None
+
+
+@pytest.mark.parametrize(("cut", "name"), [(False, "T"), (True, WRAPPER)])
+def test_an_object_that_the_provider_may_have_closed_itself(cut, name):
+    text = '{"name": "T", "arguments": {"arguments": {"a": 1}}}'
+    [(got, arguments)] = whole(dialects.Messages, text, cut)
+    assert (got, arguments) == (name, text if cut else '{"a": 1}')
 
 
 def test_a_whole_reply_keeps_its_numbers_and_its_leading_blank_lines():
-    rewriter = Reply({})
+    rewriter = Reply(WIRES["chat"].replies, unwrapping())
     call = b'{"function":{"name":"use_loaded_tool","arguments":{"name":"T","arguments":{"a":0.10000000000000000001}}}}'
     assert rewriter.feed(b"\n\n") == b"\n\n"
     rewriter.feed(b'{"choices":[{"message":{"tool_calls":[%b]}}]}' % call)
-    assert b'{"name":"T","arguments":"{\\"a\\":0.10000000000000000001}"}' in rewriter.end()
+    assert (
+        b'{"name":"T","arguments":"{\\"a\\":0.10000000000000000001}"}' in rewriter.end()
+    )

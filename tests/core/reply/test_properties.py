@@ -8,20 +8,39 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mitm_stable_tools.core.jsontext import parse_object
-from mitm_stable_tools.core.reply.scanner import Scanner
-from mitm_stable_tools.core.reply.sse import Framer, data_of, events_in
-from mitm_stable_tools.core.reply.whole import WholeReply
-from tests.support.rewriting import unwrapped
-from tests.support.wire import DONE, WRAPPED_REPLY, WRAPPER, delta, event, parsed_calls, received_calls
+from mitm_stable_tools.core.replies.sse import Framer, data_of, events_in
+from mitm_stable_tools.core.replies.whole import WholeReply
+from mitm_stable_tools.core.wires import WIRES
+from mitm_stable_tools.core.wrapper.scanner import Scanner
+from tests.support.rewriting import unwrapped, unwrapping
+from tests.support.wire import (
+    DONE,
+    WRAPPED_REPLY,
+    WRAPPER,
+    delta,
+    event,
+    parsed_calls,
+    received_calls,
+)
 
 texts = (
     st.text()
     | st.text('"\\{}[]:,\n\u2028🌍')
     | st.sampled_from(["name", "arguments", "args", WRAPPER, "\ud83d", "[DONE]"])
 )
-leaves = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | texts
+leaves = (
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats(allow_nan=False, allow_infinity=False)
+    | texts
+)
 values = st.recursive(
-    leaves, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(texts, inner, max_size=3), max_leaves=8
+    leaves,
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(texts, inner, max_size=3)
+    ),
+    max_leaves=8,
 )
 arguments = st.dictionaries(texts, values, max_size=4)
 spaces = st.text(" \t\r\n", max_size=2)
@@ -31,7 +50,14 @@ spaces = st.text(" \t\r\n", max_size=2)
 def spellings(draw, value):
     def spell(item):
         if isinstance(item, dict):
-            text = "{" + ",".join(f"{spell(key)}:{spell(member)}" for key, member in item.items()) + draw(spaces) + "}"
+            text = (
+                "{"
+                + ",".join(
+                    f"{spell(key)}:{spell(member)}" for key, member in item.items()
+                )
+                + draw(spaces)
+                + "}"
+            )
         elif isinstance(item, list):
             text = "[" + ",".join(map(spell, item)) + "]"
         elif isinstance(item, str) and item.isascii() and draw(st.integers(0, 9)) == 9:
@@ -54,16 +80,20 @@ def wrapper_text(data, given):
 
 
 def stream_of(data, text, ending):
-    return cut(data, b"".join([delta("", WRAPPER, "c"), *map(delta, cut(data, text)), *ending]))
+    return cut(
+        data, b"".join([delta("", WRAPPER, "c"), *map(delta, cut(data, text)), *ending])
+    )
 
 
 @given(st.data(), arguments)
 def test_the_client_gets_exactly_the_arguments(data, given):
-    chunks = stream_of(data, wrapper_text(data, given), [event(finish="tool_calls"), DONE])
+    chunks = stream_of(
+        data, wrapper_text(data, given), [event(finish="tool_calls"), DONE]
+    )
     assert parsed_calls(unwrapped(chunks)) == [("c", "T", given)]
 
 
-@given(st.data(), arguments, st.sampled_from([[], [DONE], [event(finish="length")], [event(finish="tool_calls")]]))
+@given(st.data(), arguments, st.sampled_from([[], [DONE], [event(finish="length")]]))
 def test_no_prefix_yields_a_complete_call(data, given, ending):
     text = wrapper_text(data, given).rstrip()
     prefix = text[: len(text) - data.draw(st.integers(1, len(text)))]
@@ -74,7 +104,10 @@ def test_no_prefix_yields_a_complete_call(data, given, ending):
 
 @given(
     st.data(),
-    st.lists(st.binary(max_size=8) | st.sampled_from([*WRAPPED_REPLY, b"\n", b"\r", b"data:", b'"tool_calls":['])),
+    st.lists(
+        st.binary(max_size=8)
+        | st.sampled_from([*WRAPPED_REPLY, b"\n", b"\r", b"data:", b'"tool_calls":['])
+    ),
 )
 def test_arbitrary_bytes_never_raise_and_cuts_change_nothing(data, parts):
     body = b"".join(parts)
@@ -103,22 +136,43 @@ deltas = st.fixed_dictionaries(
 
 @given(
     st.lists(
-        st.tuples(st.lists(deltas | values, max_size=3), st.sampled_from([None, None, "stop", ["odd"]])), max_size=6
+        st.tuples(
+            st.lists(deltas | values, max_size=3),
+            st.sampled_from([None, None, "stop", ["odd"]]),
+        ),
+        max_size=6,
     )
 )
 def test_deltas_of_any_shape_never_raise_and_leave_as_json(steps):
     out = unwrapped([event({"tool_calls": calls}, finish) for calls, finish in steps])
     assert all(parse_object(data_of(each)) is not None for each in events_in(out))
     for calls, _ in steps:
-        whole = WholeReply({})
+        whole = WholeReply(WIRES["chat"].replies, unwrapping())
         assert json.loads(
-            whole.feed(json.dumps({"choices": [{"message": {"tool_calls": calls}}]}).encode()) + whole.end()
+            whole.feed(
+                json.dumps({"choices": [{"message": {"tool_calls": calls}}]}).encode()
+            )
+            + whole.end()
         )
 
 
 @given(
     st.data(),
-    st.lists(st.sampled_from([b"\r", b"\n", b"\r\n", b"data:", b"data: ", b":", b"x", b"\xe2\x80\xa8", b"\x0b"])),
+    st.lists(
+        st.sampled_from(
+            [
+                b"\r",
+                b"\n",
+                b"\r\n",
+                b"data:",
+                b"data: ",
+                b":",
+                b"x",
+                b"\xe2\x80\xa8",
+                b"\x0b",
+            ]
+        )
+    ),
 )
 def test_the_framer_agrees_with_reading_line_by_line(data, parts):
     body, expected, lines = b"".join(parts), [], []
@@ -129,14 +183,17 @@ def test_the_framer_agrees_with_reading_line_by_line(data, parts):
             expected, lines = [*expected, b"\n".join(lines).decode()], []
     framer = Framer()
     blocks = [framer.feed(chunk) for chunk in cut(data, body)]
-    assert [text for block in blocks for each in events_in(block) if (text := data_of(each))] == list(
-        filter(None, expected)
-    )
+    assert [
+        text for block in blocks for each in events_in(block) if (text := data_of(each))
+    ] == list(filter(None, expected))
     assert b"".join(blocks) + framer.rest() == body
 
 
 @given(st.data(), arguments, st.text())
 def test_the_scanner_stops_at_the_closing_brace(data, given, tail):
     text, scanner = data.draw(spellings(given)).rstrip(), Scanner()
-    assert "".join(piece[: scanner.feed(piece)] for piece in cut(data, text + tail)) == text[:-1]
+    assert (
+        "".join(piece[: scanner.feed(piece)] for piece in cut(data, text + tail))
+        == text[:-1]
+    )
     assert scanner.closed

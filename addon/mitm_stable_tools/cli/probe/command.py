@@ -1,65 +1,167 @@
 import json
 import os
 import sys
+from collections.abc import Iterator
 
 import click
+from rich import box
+from rich.progress import track
+from rich.table import Table
 
 from ...core.jsontext import dumps
 from ...core.printable import printable
+from ..console import console
 from ..urls import base_url
-from .conversation import MAX_OUTPUT_TOKENS, Attempt, Provider
-from .script import TASKS, opening
+from .conversation import Attempt, Conversation, Sitting, opening
+from .provider import Provider
+from .tasks import SUITES, Task
 
 _LABELS = {"without_rewrite": "Without the rewrite", "with_rewrite": "With the rewrite"}
+_BYTES_PER_TOKEN = 2.7  # numerals take many tokens
 
 
 @click.command()
 @click.argument("url")
 @click.option("--model", required=True, help="The model's name at the provider.")
-@click.option("--key-env", default="STABLE_TOOLS_API_KEY", show_default=True, help="The variable that holds the key.")
-@click.option("--rounds", type=click.IntRange(1, 50), default=2, show_default=True, help="Conversations each way.")
 @click.option(
-    "--pause", type=click.FloatRange(0, 600), default=2.0, show_default=True, help="Seconds between requests."
+    "--key-env",
+    default="STABLE_TOOLS_API_KEY",
+    show_default=True,
+    help="The variable that holds the key.",
+)
+@click.option(
+    "--tasks",
+    "suite",
+    type=click.Choice(list(SUITES)),
+    default="quick",
+    show_default=True,
+    help=f"quick has {len(SUITES['quick'])} tasks. all has {len(SUITES['all'])}: "
+    "the half that our wording was tuned on, and the half held out.",
+)
+@click.option(
+    "--rounds",
+    type=click.IntRange(1, 50),
+    default=2,
+    show_default=True,
+    help="How often each task is tried, each way.",
+)
+@click.option(
+    "--pause",
+    type=click.FloatRange(0, 600),
+    default=2.0,
+    show_default=True,
+    help="Seconds between requests.",
+)
+@click.option(
+    "--max-tokens",
+    type=click.IntRange(1),
+    default=2000,
+    show_default=True,
+    help="The most that one reply may spend, reasoning included.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print each attempt as JSON.")
-def probe(url: str, model: str, key_env: str, rounds: int, pause: float, as_json: bool) -> None:
+def probe(
+    url: str,
+    model: str,
+    key_env: str,
+    suite: str,
+    rounds: int,
+    pause: float,
+    max_tokens: int,
+    as_json: bool,
+) -> None:
     """Try the wrapper on a real model, at the Chat endpoint URL. This spends tokens.
 
-    Exits with 1 if a call came out wrong with the rewrite, and with 2 if the provider could not be used.
+    Exits with 1 if a call came out wrong with the rewrite, and with 2 if the provider
+    could not be used.
     """
-    address = base_url(url)
-    key = os.environ.get(key_env, "").strip()
-    if not (key and key.isascii() and key.isprintable()):
-        raise click.UsageError(f"put the provider's key in {key_env}, or name another variable with --key-env")
-    requests = 2 * rounds * (1 + len(TASKS))
-    prompt_tokens = round(requests * len(dumps([opening(""), TASKS])) / 2.7, -3)  # numerals take many tokens
-    click.echo(
-        f"This sends {requests} requests to {address.hostname}: roughly {prompt_tokens:,.0f} prompt tokens, "
-        f"and at most {requests * MAX_OUTPUT_TOKENS:,} output tokens.",
-        err=True,
-    )
-    provider = Provider(address, model, key, pause)
+    provider = Provider(base_url(url), _key_in(key_env))
+    sitting = Sitting(provider, model, pause, max_tokens)
+    # The quick tasks share one long conversation, to show the cache. The others each
+    # have a short one, so that no earlier call shows the model how it is done.
+    is_long = suite == "quick"
+    groups = [SUITES[suite]] if is_long else [[task] for task in SUITES[suite]]
+    groups *= rounds
+    _announce_cost(sitting, groups, is_long)
+
     results: dict[str, list[Attempt]] = {side: [] for side in _LABELS}
-    for number in range(1, rounds + 1):
-        for side, attempts in results.items():
-            click.echo(f"Round {number} of {rounds}, {_LABELS[side].lower()}", err=True)
-            attempts += provider.converse(rewrite=side == "with_rewrite")
+    for side, attempt in track(
+        _attempts(sitting, groups, is_long),
+        "Asking the model",
+        total=len(_LABELS) * sum(map(len, groups)),
+        console=console(stderr=True),
+        transient=True,
+    ):
+        results[side].append(attempt)
+
     if as_json:
-        click.echo(json.dumps({side: [each.model_dump() for each in results[side]] for side in results}, indent=2))
+        fields = {side: [a.model_dump() for a in results[side]] for side in results}
+        click.echo(json.dumps(fields, indent=2))
     else:
-        for side, attempts in results.items():
-            _print_side(_LABELS[side], attempts)
+        _print_results(results)
     sys.exit(any(attempt.fault for attempt in results["with_rewrite"]))
 
 
-def _print_side(label: str, attempts: list[Attempt]) -> None:
-    counted = [attempt.usage for attempt in attempts if attempt.usage and attempt.usage.cached is not None]
-    cached, prompt = sum(usage.cached or 0 for usage in counted), sum(usage.prompt for usage in counted)
-    cache = (
-        f"counted {cached:,} of {prompt:,} prompt tokens as cached" if counted else "reported no cached-token counter"
+def _key_in(variable: str) -> str:
+    key = os.environ.get(variable, "").strip()
+    if not (key and key.isascii() and key.isprintable()):
+        raise click.UsageError(
+            f"put the provider's key in {variable}, "
+            "or name another variable with --key-env"
+        )
+    return key
+
+
+def _announce_cost(sitting: Sitting, groups: list[list[Task]], is_long: bool) -> None:
+    requests = 0
+    size = 0
+    for tasks in groups * len(_LABELS):
+        requests += 1 + len(tasks)
+        size += (1 + len(tasks)) * len(dumps([opening(is_long), tasks]))
+    click.echo(
+        f"This sends {requests} requests to {sitting.provider.url.hostname}: "
+        f"roughly {round(size / _BYTES_PER_TOKEN, -3):,.0f} prompt tokens, "
+        f"and at most {requests * sitting.max_tokens:,} output tokens.",
+        err=True,
     )
-    right = sum(not attempt.fault for attempt in attempts)
-    click.echo(f"{label}: {right} of {len(attempts)} calls right; after a load, the provider {cache}.")
-    for attempt in attempts:
-        if attempt.fault:
-            click.echo(printable(f"  asked for {attempt.tool}, the model {attempt.fault}"))
+
+
+def _attempts(
+    sitting: Sitting, groups: list[list[Task]], is_long: bool
+) -> Iterator[tuple[str, Attempt]]:
+    for tasks in groups:
+        for side in _LABELS:
+            conversation = Conversation(sitting, is_long, side == "with_rewrite")
+            for task in tasks:
+                yield side, conversation.attempt(task)
+
+
+def _print_results(results: dict[str, list[Attempt]]) -> None:
+    table = Table("Run", "Asked for", box=box.SIMPLE_HEAD, show_edge=False)
+    table.add_column("The model", overflow="fold")
+    for side, attempts in results.items():
+        click.echo(f"{_LABELS[side]}: {_score(attempts)}")
+        for attempt in attempts:
+            if attempt.fault:
+                table.add_row(
+                    side.split("_")[0], attempt.tool, printable(attempt.fault)
+                )
+    if table.rows:
+        console().print("", table)
+
+
+def _score(attempts: list[Attempt]) -> str:
+    right = [attempt for attempt in attempts if not attempt.fault]
+    score = f"{len(right)} of {len(attempts)} calls right"
+    if repaired := sum(attempt.repaired for attempt in right):
+        score += f" ({repaired} after a repair)"
+    usages = [attempt.usage for attempt in attempts if attempt.usage]
+    counted = [usage for usage in usages if usage.cached is not None]
+    if not counted:
+        return f"{score}; the provider reported no cached-token counter."
+    cached = sum(usage.cached or 0 for usage in counted)
+    prompt = sum(usage.prompt for usage in counted)
+    return (
+        f"{score}; after a load, the provider counted {cached:,} of {prompt:,} "
+        "prompt tokens as cached."
+    )

@@ -1,119 +1,143 @@
-"""One short conversation with a real provider. The searches are scripted; the calls are the model's."""
+"""A conversation with a real model. The searches are scripted; the calls are its."""
 
-import http.client
 import json
 import time
 import uuid
-from contextlib import closing
 from dataclasses import dataclass
-from urllib.parse import SplitResult
 
-import click
 from pydantic import BaseModel
 
-from ...core import engine
-from ...core.jsontext import Object, dumps, parse_object
-from ...core.ledger import Ledger
-from ...core.limits import EVENT_BYTES
-from ...core.printable import printable
-from ...core.reply.either import Reply
-from ...core.reply.report import CallReport
+from ...core.engine import Engine
+from ...core.jsontext import Object, dumps, parse_object, spell
+from ...core.providers import Route
+from ...core.replies.format import Unwrapping
+from ...core.replies.reply import Reply
+from ...core.replies.report import CallReport
+from ...core.replies.usage import Usage
 from ...core.settings import Settings
-from ...core.usage import Usage
-from .script import SEARCH, TASKS, Task, opening
+from ...core.wires import WIRES
+from .provider import Provider
+from .tasks import SEARCH, Task
 
-MAX_OUTPUT_TOKENS = 2000
-_TIMEOUT_SECONDS = 300
-_ADVICE = {
-    401: "the provider did not accept the key. Check the variable, and that the key is for this endpoint",
-    402: "the account has no credit left",
-    403: "the key may not use this model or endpoint",
-    404: "no such endpoint or model. Give the base URL, with its /v1 if it has one",
-    429: "the provider is limiting the rate, or the quota is spent. Wait and try again, or raise --pause",
-}
-
-
-class ProviderError(click.ClickException):
-    exit_code = 2
+_SYSTEM = "You are an assistant with tools. Do what the user asks, with one tool call."
+_QUOTED_CHARACTERS = 200
+_SHELVES = 200
+_UNREAD_REPLY_TOKENS = 1
 
 
 class Attempt(BaseModel):
     tool: str
     fault: str  # empty if the call was right
-    usage: Usage | None  # of the request just after the load
+    usage: Usage | None  # of the request that asked for the call
+    repaired: bool = False
 
 
 @dataclass
-class Provider:
-    url: SplitResult
+class Sitting:
+    provider: Provider
     model: str
-    key: str
     pause: float
+    max_tokens: int
 
-    def converse(self, rewrite: bool) -> list[Attempt]:
-        messages, tools, ledger, attempts = opening(uuid.uuid4().hex), [SEARCH], Ledger() if rewrite else None, []
-        self._ask(messages, tools, ledger)
-        messages.append(_assistant("OK"))
-        for number, task in enumerate(TASKS):
-            time.sleep(self.pause)  # a provider takes a moment to store a prefix
-            messages.append({"role": "user", "content": task.prompt})
-            messages += _exchange(
-                f"call_search_{number}",
-                "ToolSearch",
-                {"query": f"select:{task.name}"},
-                "" if rewrite else f"Loaded tool {task.name}.",
-            )
-            tools.append(task.tool)
-            reply = self._ask(messages, tools, ledger)
-            attempts.append(
-                Attempt(tool=task.name, fault=self._hide_key(_fault(task, reply.calls())), usage=reply.usage())
-            )
-            # Both runs go on from the right call, so that one slip does not spoil the next.
-            messages += [*_exchange(f"call_task_{number}", task.name, task.expected, "Done."), _assistant("Done.")]
-        return attempts
 
-    def _ask(self, messages: list[Object], tools: list[Object], ledger: Ledger | None) -> Reply:
-        options = {"stream": True, "stream_options": {"include_usage": True}, "max_tokens": MAX_OUTPUT_TOKENS}
-        body = dumps({"model": self.model, "messages": messages, "tools": tools, **options})
-        outcome = ledger and engine.process(body, "chat", "probe", Settings(models=("*",)), ledger)
-        response, answer = self._post((outcome and outcome.body) or body)
-        if response.status != 200:
-            advice = _ADVICE.get(response.status, "the provider refused the request")
-            said = self._hide_key(answer.decode(errors="replace"))[:300]
-            raise ProviderError(f"HTTP {response.status}: {advice}. It said: {printable(said)}")
-        return Reply.read(answer, outcome.parameters if outcome else {})
+def opening(with_inventory: bool) -> list[Object]:
+    """A break loses the inventory. Its id keeps a run out of another's cache."""
+    messages = [{"role": "system", "content": _SYSTEM}]
+    if with_inventory:
+        lines = [f"Here is inventory {uuid.uuid4().hex}, for later."]
+        lines += [f"Shelf {n} holds crate {n * 7 % 101}." for n in range(_SHELVES)]
+        messages.append({"role": "user", "content": "\n".join(lines)})
+        messages.append(_assistant("Noted."))
+    return messages
 
-    def _post(self, body: bytes) -> tuple[http.client.HTTPResponse, bytes]:
-        """Follows no redirect: it would carry the key elsewhere."""
-        kind = http.client.HTTPSConnection if self.url.scheme == "https" else http.client.HTTPConnection
-        headers = {"content-type": "application/json", "authorization": f"Bearer {self.key}"}
-        try:
-            with closing(kind(self.url.netloc, timeout=_TIMEOUT_SECONDS)) as connection:
-                connection.request("POST", f"{self.url.path}/chat/completions", body, headers)
-                response = connection.getresponse()
-                return response, response.read(EVENT_BYTES)
-        except (OSError, http.client.HTTPException) as error:
-            raise ProviderError(
-                printable(self._hide_key(f"no complete reply from {self.url.hostname}: {error}"))
-            ) from None
 
-    def _hide_key(self, text: str) -> str:
-        return text.replace(self.key, "[key]") if len(self.key) > 4 else text
+class Conversation:
+    def __init__(self, sitting: Sitting, with_inventory: bool, rewrite: bool) -> None:
+        self._sitting = sitting
+        self._engine = Engine() if rewrite else None
+        self._messages = opening(with_inventory)
+        self._tools = [SEARCH]
+
+    def attempt(self, task: Task) -> Attempt:
+        if task.delayed:
+            self._say(f"Load {task.name}. I will need it soon.")
+            self._load(task)
+            self._messages.append(_assistant("It is loaded."))
+            self._say("What is the capital of Norway?")
+            self._messages.append(_assistant("Oslo."))
+            self._say(task.prompt)
+        else:
+            self._say(task.prompt)
+            self._load(task)
+        reply = self._ask(self._sitting.max_tokens)
+        calls = reply.calls()
+        # It goes on from the right call, so that one slip does not spoil the next.
+        self._call(task.name, task.expected, "Done.")
+        self._messages.append(_assistant("Done."))
+        return Attempt(
+            tool=task.name,
+            fault=self._sitting.provider.without_key(_fault(task, calls)),
+            usage=reply.counters()[0],
+            repaired=any(call.repaired for call in calls),
+        )
+
+    def _say(self, text: str) -> None:
+        self._messages.append({"role": "user", "content": text})
+
+    def _load(self, task: Task) -> None:
+        if self._tools == [SEARCH]:  # so that the provider has a prefix to keep
+            self._ask(max_tokens=_UNREAD_REPLY_TOKENS)
+        time.sleep(self._sitting.pause)  # a provider takes a moment to store it
+        names = [tool["function"]["name"] for tool in task.loaded]
+        result = f"Loaded tool {', '.join(names)}."
+        self._call("ToolSearch", {"query": f"select:{','.join(names)}"}, result)
+        self._tools += task.loaded
+
+    def _call(self, name: str, arguments: Object, result: str) -> None:
+        call_id = f"call_{len(self._messages)}"
+        function = {"name": name, "arguments": spell(arguments)}
+        call = {"id": call_id, "type": "function", "function": function}
+        self._messages += [
+            {**_assistant(""), "tool_calls": [call]},
+            {"role": "tool", "tool_call_id": call_id, "content": result},
+        ]
+
+    def _ask(self, max_tokens: int) -> Reply:
+        provider = self._sitting.provider
+        request = {
+            "model": self._sitting.model,
+            "messages": self._messages,
+            "tools": self._tools,
+            "stream": True,
+            "stream_options": {"include_usage": True},
+            "max_tokens": max_tokens,
+        }
+        body = dumps(request)
+        reply = Reply(WIRES["chat"].replies, Unwrapping({}, {}))
+        if self._engine:
+            route = Route(provider.url.hostname or "", provider.path, "probe")
+            outcome = self._engine.process(body, route, Settings(models=("*",)))
+            if outcome and outcome.body:
+                body = outcome.body
+                reply = outcome.reply()
+        reply.read(provider.post(body))
+        return reply
 
 
 def _assistant(text: str) -> Object:
-    return {"role": "assistant", "content": text, "reasoning_content": "I will do as asked."}  # DeepSeek requires it
-
-
-def _exchange(call_id: str, name: str, arguments: Object, result: str) -> list[Object]:
-    call = {"id": call_id, "type": "function", "function": {"name": name, "arguments": dumps(arguments).decode()}}
-    return [{**_assistant(""), "tool_calls": [call]}, {"role": "tool", "tool_call_id": call_id, "content": result}]
+    reasoning = "I will do as asked."  # DeepSeek requires some
+    return {"role": "assistant", "content": text, "reasoning_content": reasoning}
 
 
 def _fault(task: Task, calls: list[CallReport]) -> str:
-    if len(calls) != 1:
-        return f"made {len(calls)} calls" if calls else "made no call"
-    call, arguments = calls[0], calls[0].arguments or "{}"
-    if call.name == task.name and parse_object(arguments) is not None and json.loads(arguments) == task.expected:
+    if not calls:
+        return "made no call"
+    if len(calls) > 1:
+        return f"made {len(calls)} calls"
+    [call] = calls
+    arguments = call.arguments or "{}"
+    is_object = parse_object(arguments) is not None
+    if is_object and (call.name, json.loads(arguments)) == (task.name, task.expected):
         return ""
-    return f"called {call.provider_name} with {call.provider_arguments[:200]}"
+    quoted = call.provider_arguments[:_QUOTED_CHARACTERS]
+    return f"called {call.provider_name} with {quoted}"

@@ -1,113 +1,140 @@
 """Runs one file's flows through today's code, and through none."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from mitmproxy import http
 
-from ...core import engine
-from ...core.chat import wrapped
-from ...core.diagnosis import PROVIDER_MISS, Diagnostician
-from ...core.engine import Outcome
-from ...core.jsontext import Object, dumps, loads, parse_object
-from ...core.ledger import Ledger
+from ...core.diagnosis import words
+from ...core.diagnosis.diagnostician import Diagnosis, Diagnostician
+from ...core.diagnosis.verdict import Cause, Verdict
+from ...core.engine import Engine, Outcome
+from ...core.jsontext import Object
 from ...core.limits import Unsupported
-from ...core.plan import WRAPPER
-from ...core.reply.either import Reply
-from ...core.reply.repair import unwrap
-from ...core.reply.report import CallReport
+from ...core.replies.usage import Usage
 from ...core.settings import Settings
 from ..flows import Recorded, recorded
-from .prices import cost
+from ..prices import cost
+from .calls import wrong_calls
 from .report import Conversation, Estimate, Report, Request
-from .tokens import PrefixCache, tokenize
+from .template import Template
+from .tokens import Counted, PrefixCache, count
+
+
+@dataclass
+class Assumptions:
+    """What the user says, in place of what the file does."""
+
+    settings: Object = field(default_factory=dict)
+    template: Template | None = None
+    clears_thinking: bool | None = None
 
 
 class Analysis:
-    def __init__(self, path: Path, report: Report, overrides: Object) -> None:
-        self._path, self._report, self._overrides = path, report, overrides
-        self._ledger = Ledger()
-        self._sides = [(Diagnostician(), PrefixCache()) for _ in ("without", "with")]
-        self._conversations: dict[int, Conversation] = {}
+    def __init__(self, path: Path, report: Report, assumed: Assumptions) -> None:
+        self._path = path
+        self._report = report
+        self._assumed = assumed
+        self._engine = Engine()
+        self._diagnostician = Diagnostician()
+        self._cache_without = PrefixCache()
+        self._cache_with = PrefixCache()
+        self._conversations: dict[str, Conversation] = {}
 
     def run(self, flows: Iterable[http.HTTPFlow]) -> None:
         for number, flow in enumerate(flows, 1):
             try:
-                if not ((exchange := recorded(flow)) and self._add(number, exchange)):
-                    self._report.skipped_flows += 1
+                exchange = recorded(flow)
+                outcome = self._process(exchange) if exchange else None
             except Unsupported as refusal:
                 self._report.problems.append(f"{self._path}: flow {number}: {refusal}")
+                continue
+            if exchange and outcome and outcome.has_tools:
+                self._add(number, exchange, outcome)
+            else:
+                self._report.skipped_flows += 1
 
-    def _add(self, number: int, exchange: Recorded) -> bool:
-        summary, wire = exchange.summary, exchange.wire
-        settings = (summary.settings if summary else Settings()).model_copy(update=self._overrides)
-        outcome = engine.process(exchange.client_request, wire, exchange.scope, settings, self._ledger)
-        if outcome is None:
-            return False
-        outcomes = [Outcome(wire, loads(exchange.client_request), always_would_help=outcome.always_would_help), outcome]
-        method, prompts = tokenize([each.request for each in outcomes], wire)
-        model, estimates, diagnoses = outcome.request["model"], [], []
-        for (diagnostician, cache), each, tokens in zip(self._sides, outcomes, prompts, strict=True):
-            diagnoses.append(diagnosis := diagnostician.examine(exchange.scope, each))
-            cached = cache.read((exchange.scope, model), tokens)
-            price = cost(self._report.prices, model, len(tokens), cached)
-            estimates.append(
-                Estimate(
-                    prompt=len(tokens), cached=cached, cost_usd=price, breaks=[diagnosis.cause] * bool(diagnosis.cause)
-                )
-            )
-        reply = Reply.read(exchange.provider_reply, outcome.parameters)
-        usage, rewritten = reply.usage(), bool(summary and summary.rewritten)
-        # A break in the live run, such as after a lost ledger, is no fault of the provider's.
-        verdict = summary.verdict if summary else diagnoses[0].verdict(usage)
-        conversation = self._conversation(diagnoses[1].current.conversation)
-        conversation.counted_with = list(dict.fromkeys([*conversation.counted_with, method]))
-        conversation.requests.append(
-            Request(
-                flow=number,
-                model=model,
-                without_addon=estimates[0],
-                with_addon=estimates[1],
-                recorded_usage=usage,
-                recorded_with_addon=rewritten,
-                provider_missed=verdict == PROVIDER_MISS,
-                announced=outcome.announced,
-                wrong_calls=list(_wrong_calls(exchange, outcome, reply.calls())),
-                refusal=outcome.refusal,
-            )
+    def _process(self, exchange: Recorded) -> Outcome | None:
+        settings = exchange.summary.settings if exchange.summary else Settings()
+        settings = settings.model_copy(update=self._assumed.settings)
+        outcome = self._engine.process(
+            exchange.client_request, exchange.route, settings
         )
-        return True
+        clears = self._assumed.clears_thinking
+        if outcome and clears is not None:
+            outcome.model = replace(outcome.model, clears_thinking=clears)
+        return outcome
 
-    def _conversation(self, number: int) -> Conversation:
-        if number not in self._conversations:
-            self._conversations[number] = Conversation(file=self._path.name, number=number)
-            self._report.conversations.append(self._conversations[number])
-        return self._conversations[number]
+    def _add(self, number: int, exchange: Recorded, outcome: Outcome) -> None:
+        reply = outcome.reply()
+        reply.read(exchange.provider_reply)
+        usage, _ = reply.counters()
+        diagnosis = self._diagnostician.examine(outcome, 0)
+        if not exchange.refused:
+            self._diagnostician.accept(diagnosis)
+            self._diagnostician.conclude(diagnosis, usage, "", 0)
+
+        as_sent = count(outcome.sent, outcome, self._assumed.template)
+        forwarded = as_sent
+        if outcome.body:
+            forwarded = count(outcome.forwarded, outcome, self._assumed.template)
+        without = Estimate(prompt=0, cached=0, cost_usd=0, breaks=[])
+        with_addon = without
+        verdict = diagnosis.verdict()
+        if not exchange.refused:  # else the provider neither charged nor cached
+            before = diagnosis.verdict_as_sent()
+            without = self._estimate(self._cache_without, as_sent, before, outcome)
+            with_addon = self._estimate(self._cache_with, forwarded, verdict, outcome)
+
+        conversation = self._conversation(diagnosis.conversation)
+        methods = [*conversation.counted_with, as_sent.method, forwarded.method]
+        conversation.counted_with = list(dict.fromkeys(methods))
+        request = Request(
+            flow=number,
+            model=outcome.sent.head.model,
+            without_addon=without,
+            with_addon=with_addon,
+            remedy=words.remedy(verdict) if with_addon.breaks else "",
+            recorded_usage=usage,
+            recorded_with_addon=bool(exchange.summary and exchange.summary.rewritten),
+            provider_missed=_provider_missed(exchange, diagnosis, usage),
+            provider_refused=exchange.refused,
+            announced=outcome.announced,
+            wrong_calls=list(wrong_calls(exchange, outcome, reply.calls())),
+            refusal=outcome.refusal,
+            renderer_refusal=forwarded.refusal or as_sent.refusal,
+        )
+        conversation.requests.append(request)
+
+    def _estimate(
+        self, cache: PrefixCache, counted: Counted, verdict: Verdict, outcome: Outcome
+    ) -> Estimate:
+        model = outcome.model
+        user = outcome.sent.head.user_id if model.is_deepseek else None
+        cached = cache.read((outcome.scope, model.name, str(user)), counted.tokens)
+        prompt = len(counted.tokens)
+        return Estimate(
+            prompt=prompt,
+            cached=cached,
+            cost_usd=cost(self._report.prices, model.name, prompt, cached),
+            breaks=[words.what(verdict)] if verdict.is_break else [],
+        )
+
+    def _conversation(self, name: str) -> Conversation:
+        if name not in self._conversations:
+            number = len(self._conversations) + 1
+            self._conversations[name] = Conversation(
+                file=self._path.name, number=number
+            )
+            self._report.conversations.append(self._conversations[name])
+        return self._conversations[name]
 
 
-def _wrong_calls(exchange: Recorded, outcome: Outcome, today: list[CallReport]) -> Iterator[str]:
-    if not outcome.wrapped or exchange.flow.error:
-        return
-    then = {call.id: call for call in Reply.read(exchange.client_reply, {}).calls()}
-    listed = {tool["function"]["name"] for tool in outcome.request["tools"] if "function" in tool}
-    for call in today:
-        got = then.get(call.id)
-        if call.unreadable:
-            yield f"{call.id}: the wrapper call has no single reading"
-        elif call.unwrapped:
-            if (
-                got
-                and got.provider_name != WRAPPER
-                and _meaning(got.name, got.arguments) not in (None, _meaning(call.name, call.arguments))
-            ):
-                yield f"{call.id}: {call.name} is unwrapped to something other than what the client got"
-        elif call.name not in listed and (meant := _meaning(call.name, call.arguments)):
-            # Recorded as a direct call: with the addon, the model would have wrapped it.
-            reading = unwrap(wrapped(call.name, call.arguments), outcome.parameters)
-            if not reading or _meaning(*reading) != meant:
-                yield f"{call.id}: {call.name} does not survive wrapping"
-
-
-def _meaning(name: str, arguments: str) -> tuple[str, bytes] | None:
-    parsed = parse_object(arguments)
-    return None if parsed is None else (name, dumps(parsed, sort_keys=True))
+def _provider_missed(
+    exchange: Recorded, diagnosis: Diagnosis, usage: Usage | None
+) -> bool:
+    """A break in the live run, as after a lost ledger, is not the provider's fault."""
+    if exchange.summary:
+        return exchange.summary.provider_missed
+    return diagnosis.verdict_as_sent(usage).cause is Cause.PROVIDER

@@ -1,11 +1,11 @@
 """What `replay` finds. `--json` prints these models."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from pydantic import BaseModel, computed_field
 
-from ...core.usage import Usage
-from .prices import Price
+from ...core.replies.usage import Usage
+from ..prices import Price, dollars
 
 
 class Estimate(BaseModel):
@@ -24,32 +24,46 @@ class Request(BaseModel):
     model: str
     without_addon: Estimate
     with_addon: Estimate
+    remedy: str  # for a break that remains
     recorded_usage: Usage | None  # the provider's own counters
     recorded_with_addon: bool
     provider_missed: bool
+    provider_refused: bool
     announced: list[str]
     wrong_calls: list[str]
-    refusal: str
+    refusal: str  # ours, to rewrite it
+    renderer_refusal: str
 
     @property
     def remarks(self) -> list[str]:
-        without = [cause for cause in self.without_addon.breaks if cause not in self.with_addon.breaks]
-        return [
-            *(f"break without the addon: {cause}" for cause in without),
-            *(f"BREAK REMAINS: {cause}" for cause in self.with_addon.breaks),
-            *(f"WRONG CALL: {call}" for call in self.wrong_calls),
-            *([f"not rewritten: {self.refusal}"] if self.refusal else []),
-            *(["as recorded, the prefix was intact but the provider missed"] if self.provider_missed else []),
-        ]
+        return list(self._remarks())
+
+    def _remarks(self) -> Iterator[str]:
+        for cause in self.without_addon.breaks:
+            if cause not in self.with_addon.breaks:
+                yield f"break without the addon: {cause}"
+        for cause in self.with_addon.breaks:
+            yield f"BREAK REMAINS: {cause}; remedy: {self.remedy}"
+        for call in self.wrong_calls:
+            yield f"WRONG CALL: {call}"
+        if self.refusal:
+            yield f"not rewritten: {self.refusal}"
+        if self.provider_refused:
+            yield "the provider answered with an error, so it is not counted"
+        elif self.renderer_refusal:
+            reason = self.renderer_refusal
+            yield f"counted roughly, as DeepSeek's renderer refuses it: {reason}"
+        if self.provider_missed:
+            yield "as recorded, the prefix was intact but the provider missed"
 
 
 def _total(estimates: Sequence[Estimate]) -> Estimate:
-    costs = [estimate.cost_usd for estimate in estimates if estimate.cost_usd is not None]
+    costs = [each.cost_usd for each in estimates if each.cost_usd is not None]
     return Estimate(
-        prompt=sum(estimate.prompt for estimate in estimates),
-        cached=sum(estimate.cached for estimate in estimates),
+        prompt=sum(each.prompt for each in estimates),
+        cached=sum(each.cached for each in estimates),
         cost_usd=sum(costs) if len(costs) == len(estimates) else None,
-        breaks=[cause for estimate in estimates for cause in estimate.breaks],
+        breaks=[cause for each in estimates for cause in each.breaks],
     )
 
 
@@ -76,10 +90,11 @@ class Conversation(BaseModel):
 
     @property
     def method(self) -> str:
-        how = "with" if any(request.recorded_with_addon for request in self.requests) else "without"
+        was_on = any(request.recorded_with_addon for request in self.requests)
         return (
-            f"Estimated: {' and '.join(self.counted_with)}, and a simulated cache; costs cover prompts only. "
-            f"Recorded: the provider's own counters in the file, {how} the addon."
+            f"Estimated: {' and '.join(self.counted_with)}, and a simulated cache; "
+            "costs cover prompts only. Recorded: the provider's own counters in the "
+            f"file, {'with' if was_on else 'without'} the addon."
         )
 
 
@@ -90,28 +105,52 @@ class Report(BaseModel):
     notes: list[str] = []
     problems: list[str] = []  # what could not be read
 
+    @property
+    def without_addon(self) -> Estimate:
+        return _total([each.without_addon for each in self.conversations])
+
+    @property
+    def with_addon(self) -> Estimate:
+        return _total([each.with_addon for each in self.conversations])
+
     @computed_field  # type: ignore[prop-decorator]
     @property
     def breaks(self) -> int:
-        return sum(len(conversation.with_addon.breaks) for conversation in self.conversations)
+        return len(self.with_addon.breaks)
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def wrong_calls(self) -> int:
-        return sum(len(request.wrong_calls) for each in self.conversations for request in each.requests)
+        requests = [request for each in self.conversations for request in each.requests]
+        return sum(len(request.wrong_calls) for request in requests)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def saved_tokens(self) -> int:
+        return self.without_addon.uncached - self.with_addon.uncached
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def saved_usd(self) -> float | None:
+        before = self.without_addon.cost_usd
+        after = self.with_addon.cost_usd
+        return None if before is None or after is None else before - after
+
+    @property
+    def saving(self) -> str:
+        money = "" if self.saved_usd is None else f" and {dollars(self.saved_usd)}"
+        return f"Saved {self.saved_tokens:,} uncached tokens{money}, by estimate."
 
     @property
     def conclusion(self) -> str:
-        before = sum(len(conversation.without_addon.breaks) for conversation in self.conversations)
         return (
-            f"Cache breaks: {before} without the addon, {self.breaks} with it. Wrong calls: {self.wrong_calls}. "
-            f"Flows skipped (no tools, other models or endpoints): {self.skipped_flows}."
+            f"Cache breaks: {len(self.without_addon.breaks)} without the addon, "
+            f"{self.breaks} with it. Wrong calls: {self.wrong_calls}. Flows skipped "
+            f"(no tools, other models or endpoints): {self.skipped_flows}."
         )
 
 
-def dollars(estimate: Estimate) -> str:
-    return "no price" if estimate.cost_usd is None else f"${estimate.cost_usd:.4f}"
-
-
 def counters(usage: Usage | None) -> tuple[str, str]:
-    return (f"{usage.prompt:,}", "-" if usage.cached is None else f"{usage.cached:,}") if usage else ("-", "-")
+    if usage is None:
+        return "-", "-"
+    return f"{usage.prompt:,}", "-" if usage.cached is None else f"{usage.cached:,}"

@@ -1,49 +1,61 @@
 """The report as tables."""
 
 from rich import box
-from rich.console import Console
 from rich.table import Table
 
 from ...core.printable import printable
-from .report import Estimate, Report, counters, dollars
+from ..console import console
+from ..prices import dollars
+from .report import Conversation, Estimate, Report, counters
 
 _HEADINGS = (
     "flow",
-    "estimated\nwithout:\ntokens",
-    "cached",
-    "cost",
-    "estimated\nwith:\ntokens",
-    "cached",
-    "cost",
-    "recorded:\ntokens",
-    "cached",
+    *("estimated\nwithout:\ntokens", "cached", "cost"),
+    *("estimated\nwith:\ntokens", "cached", "cost"),
+    *("recorded:\ntokens", "cached"),
 )
 _NARROWEST = 100  # below this, figures would be cut
 
 
 def print_report(report: Report) -> None:
-    console = Console(markup=False, highlight=False, emoji=False)
-    console.width = max(console.width, _NARROWEST)
+    out = console()
+    out.width = max(out.width, _NARROWEST)
     for note in report.notes:
-        console.print(note, end="\n\n", soft_wrap=True)
+        out.print(note, end="\n\n", soft_wrap=True)
     for conversation in report.conversations:
-        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
-        for heading in _HEADINGS:
-            table.add_column(heading, justify="right")
-        for request in conversation.requests:
-            cells = [*_cells(request.without_addon), *_cells(request.with_addon), *counters(request.recorded_usage)]
-            table.add_row(str(request.flow), *cells, style="yellow" if request.remarks else None)
-        table.add_row("total", *_cells(conversation.without_addon), *_cells(conversation.with_addon), style="bold")
-        console.print(printable(conversation.title), style="bold", soft_wrap=True)
-        console.print(table)
+        out.print(printable(conversation.title), style="bold", soft_wrap=True)
+        out.print(_table(conversation))
         for request in conversation.requests:
             for remark in request.remarks:
-                console.print(printable(f"flow {request.flow}: {remark}"), soft_wrap=True)
-        before, after = conversation.without_addon, conversation.with_addon
-        console.print(f"Uncached tokens, estimated: {before.uncached:,} without the addon, {after.uncached:,} with it.")
-        console.print(conversation.method, style="dim", end="\n\n", soft_wrap=True)
-    console.print(report.conclusion, soft_wrap=True)
+                out.print(printable(f"flow {request.flow}: {remark}"), soft_wrap=True)
+        out.print(
+            f"Uncached tokens, estimated: {conversation.without_addon.uncached:,} "
+            f"without the addon, {conversation.with_addon.uncached:,} with it."
+        )
+        out.print(
+            printable(conversation.method), style="dim", end="\n\n", soft_wrap=True
+        )
+    out.print(report.saving, report.conclusion, sep="\n", soft_wrap=True)
+
+
+def _table(conversation: Conversation) -> Table:
+    table = Table(
+        box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1)
+    )
+    for heading in _HEADINGS:
+        table.add_column(heading, justify="right")
+    for request in conversation.requests:
+        table.add_row(
+            str(request.flow),
+            *_cells(request.without_addon),
+            *_cells(request.with_addon),
+            *counters(request.recorded_usage),
+            style="yellow" if request.remarks else None,
+        )
+    totals = [*_cells(conversation.without_addon), *_cells(conversation.with_addon)]
+    table.add_row("total", *totals, style="bold")
+    return table
 
 
 def _cells(estimate: Estimate) -> tuple[str, str, str]:
-    return f"{estimate.prompt:,}", f"{estimate.cached:,}", dollars(estimate)
+    return f"{estimate.prompt:,}", f"{estimate.cached:,}", dollars(estimate.cost_usd)

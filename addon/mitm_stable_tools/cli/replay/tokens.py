@@ -1,62 +1,91 @@
-"""Counts prompt tokens, and simulates an ideal prefix cache over them."""
+"""Counts a prompt's tokens, and simulates an ideal prefix cache over them."""
 
 from collections.abc import Sequence
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from ...core.content import content_of, text_of
-from ...core.jsontext import Object, dumps
-from ...core.searches import calls_of
-from ...core.shapes import HISTORY, Wire
+from ...core.conversation import Conversation
+from ...core.engine import Outcome
+from ...core.jsontext import Object, dumps, loads, utf8
+from ...core.splice.writer import serialised
+from ...core.wire import Wire
+from ...core.wires import WIRES
+from ...core.wires.chat.translate import chat_form, template_variables
+from .template import Template
 
 DEEPSEEK = "DeepSeek's renderer and tokenizer"
 ESTIMATE = "an estimate of 4 bytes a token"
 _BLOCK = 64
+_CHAT = WIRES["chat"]
 
 
 class PrefixCache:
-    """Never evicts, and keeps whole blocks. Real caches do worse."""
+    """Never evicts, and keeps whole blocks."""
 
     def __init__(self) -> None:
         self._blocks: set[int] = set()
 
     def read(self, owner: object, tokens: Sequence[int]) -> int:
-        chain, cached = hash(owner), 0
+        chain = hash(owner)
+        cached = 0
         for start in range(0, len(tokens) - _BLOCK + 1, _BLOCK):
             chain = hash((chain, *tokens[start : start + _BLOCK]))
-            cached += _BLOCK * (chain in self._blocks)
+            if chain in self._blocks:
+                cached += _BLOCK
             self._blocks.add(chain)
         return cached
 
 
-def tokenize(requests: list[Object], wire: Wire) -> tuple[str, list[Sequence[int]]]:
-    """The method, and each request's tokens by that one method."""
-    if wire == "chat" and _tokenizer():
-        import deepseek_recipe
+class Counted(NamedTuple):
+    tokens: Sequence[int]
+    method: str
+    refusal: str = ""  # of DeepSeek's renderer
 
+
+def count(
+    request: Conversation, outcome: Outcome, template: Template | None
+) -> Counted:
+    if template:
+        return _by_template(request, outcome, template)
+    if not (outcome.wire.deepseek_request and _tokenizer()):
+        return Counted(_estimated(request, outcome), ESTIMATE)
+    import deepseek_recipe
+
+    forms = [
+        (loads(serialised(request.body)), outcome.wire),
+        (chat_form(request), _CHAT),
+    ]
+    model = outcome.model
+    if outcome.wire.marks_deferred and not (model.defers_tools or model.is_pro):
+        del forms[0]  # the renderer would defer tools, which this next hop does not
+    refusal = ""
+    # Its text alone still shares a prefix with the requests around it.
+    for body, wire in forms:
         try:
-            return DEEPSEEK, [deepseek_tokens(request) for request in requests]
-        except (deepseek_recipe.ConversionError, ValueError):
-            pass
-    return ESTIMATE, [_estimated(request, wire) for request in requests]
+            prompt = deepseek_prompt(body, wire, model.is_pro)
+            return Counted(deepseek_tokens(prompt), DEEPSEEK, refusal)
+        except (deepseek_recipe.ConversionError, ValueError) as error:
+            refusal = refusal or str(error)
+    return Counted(_estimated(request, outcome), ESTIMATE, refusal)
 
 
-def deepseek_tokens(request: Object) -> Sequence[int]:
-    tokens: Sequence[int] = _tokenizer().encode(deepseek_prompt(request))
-    return tokens
-
-
-def deepseek_prompt(request: Object) -> str:
+def deepseek_prompt(request: Object, wire: Wire, is_pro: bool) -> str:
     import deepseek_recipe as recipe
 
-    pro = "v4-pro" in request["model"].lower()
-    body = dumps({**request, "model": "DeepSeek-V4-Pro" if pro else "DeepSeek-V4.1-Flash"})
-    conversation = recipe.ChatCompletionRequest(body).convert(recipe.ConversionOptions()).conversation
-    return (
-        (recipe.DeepseekV4Encoding() if pro else recipe.DeepseekV41Encoding()).render_conversation(conversation).prompt
+    model = "DeepSeek-V4-Pro" if is_pro else "DeepSeek-V4.1-Flash"
+    reader = getattr(recipe, str(wire.deepseek_request))
+    converted = reader(dumps({**request, "model": model})).convert(
+        recipe.ConversionOptions()
     )
+    encoding = recipe.DeepseekV4Encoding() if is_pro else recipe.DeepseekV41Encoding()
+    return str(encoding.render_conversation(converted.conversation).prompt)
+
+
+def deepseek_tokens(prompt: str) -> Sequence[int]:
+    tokens: Sequence[int] = _tokenizer().encode(prompt)
+    return tokens
 
 
 @cache
@@ -66,21 +95,45 @@ def _tokenizer() -> Any:
         return None
     import deepseek_recipe
 
-    return deepseek_recipe.Tokenizer.from_file(str(Path(vocabulary.origin).with_name("tokenizer.json")))
+    path = Path(vocabulary.origin).with_name("tokenizer.json")
+    return deepseek_recipe.Tokenizer.from_file(str(path))
 
 
-def _estimated(request: Object, wire: Wire) -> Sequence[int]:
-    pieces = [_spelled(entry) for entry in request[HISTORY[wire]]]
-    if wire == "chat":
-        after_system = "glm" not in request["model"].lower() and pieces and request["messages"][0]["role"] == "system"
-        pieces.insert(bool(after_system), dumps([tool.get("function", tool) for tool in request["tools"]]))
-    text = b"".join(pieces)
+def _by_template(
+    request: Conversation, outcome: Outcome, template: Template
+) -> Counted:
+    variables = template_variables(request)
+    clears = request.head.clear_thinking
+    if clears is None:
+        clears = outcome.model.clears_thinking
+    if clears is not None:
+        variables["clear_thinking"] = clears
+    prompt = template.render(variables).encode(errors="replace")
+    method = f"the template {template.name}"
+    if _tokenizer():
+        tokens = deepseek_tokens(prompt.decode())
+        return Counted(tokens, f"{method} and DeepSeek's tokenizer")
+    return Counted(_in_fours(prompt), f"{method} and {ESTIMATE}")
+
+
+def _estimated(request: Conversation, outcome: Outcome) -> Sequence[int]:
+    head = request.head
+    shown = [tool for tool in head.tools.in_order if not tool.deferred]
+    if not outcome.model.defers_tools:
+        shown = head.tools.in_order
+    pieces = [utf8("".join(head.system)), dumps([tool.function for tool in shown])]
+    if outcome.model.is_glm or outcome.wire.declares_in_history:
+        pieces.reverse()
+    for item in request.items[head.length :]:
+        entry = item.entry
+        texts = [item.speaker, entry.reasoning, *entry.texts]
+        texts += [result.text for result in entry.results]
+        if entry.declares:
+            texts.append(entry.attachments)
+        pieces.append(utf8("".join(texts)))
+        pieces += [dumps([call.name, call.arguments]) for call in entry.calls]
+    return _in_fours(b"".join(pieces))
+
+
+def _in_fours(text: bytes) -> Sequence[int]:
     return memoryview(text[: len(text) // 4 * 4]).cast("I")
-
-
-def _spelled(entry: Object) -> bytes:
-    calls = [(function.get("name"), function.get("arguments")) for _, function in calls_of(entry)]
-    text = text_of(content_of(entry))
-    return dumps(
-        [part for part in (entry.get("role"), entry.get("reasoning_content"), text, calls, entry.get("tools")) if part]
-    )

@@ -1,95 +1,152 @@
-"""Replaces everything but the wire's structure. Equal texts stay equal and unequal ones unequal, line by line."""
+"""Replaces all but the wire's structure.
+
+Invariant: line by line, equal texts stay equal and unequal ones unequal.
+"""
 
 import base64
 import hashlib
 import re
 from typing import Any
 
-from ...core import nudge
-from ...core.jsontext import EXACT, dumps, parse_object
-from ...core.searches import STAND_IN, selected_names, stringified_parts
-from .vocabulary import FILLER, WIRE_WORDS
+from ...core.jsontext import EXACT, parse_object, spell, utf8
+from ...core.stabilisers import billing_line
+from ...core.wire import Kept
+from ...core.wrapper import nudge
+from ...core.wrapper.searches import STAND_IN, selected_names, stringified_parts
+from .vocabulary import COMMON_WORDS, FILLER
 
-_BILLING = "x-anthropic-billing-header:"
 _EMPTY_OUTPUT = "[ocx] empty tool output:"
 _JSON_TOKEN = re.compile(r'"((?:[^"\\]++|\\.?)*+)("?)|[^\s"{}\[\],:]+', re.DOTALL)
-_KEPT_NUMBERS = re.compile(r".*tokens|index|created|temperature|top_p|n|code")
 _CHARACTERS_PER_WORD = 4.5
+_LONGEST_WORD = 40
 _ONE_PIXEL_GIF = b"GIF89a\1\0\1\0\x80\0\0%b\x2c\0\0\0\0\1\0\1\0\0\2\2\x44\1\0\x3b"
 
 
-class Scrubber:
-    def __init__(self, salt: bytes, names: set[str]) -> None:
-        """`salt` keeps short texts from being guessed. `names`, of tools and models, stay as they are."""
-        self._salt, self.names = salt, names
+class Clean(str):
+    """A text that is already scrubbed."""
 
-    def value(self, value: Any, key: str = "") -> Any:
-        if key == "arguments" and isinstance(value, dict):
-            return parse_object(self.arguments(dumps(value).decode()))
+
+class Scrubber:
+    def __init__(self, salt: bytes, names: set[str], kept: Kept) -> None:
+        """`salt` keeps short texts from being guessed. `names` stay as they are."""
+        self.names = names
+        self.kept = kept
+        self._salt = salt
+
+    def value(self, value: Any, path: tuple[str, ...] = ()) -> Any:
+        key = path[-1] if path else ""
         if isinstance(value, dict):
-            return {self.word(name): self.value(item, name) for name, item in value.items()}
+            if key in self.kept.arguments:
+                return parse_object(self.arguments(spell(value)))
+            return {
+                self.word(name): self.value(item, (*path, name))
+                for name, item in value.items()
+            }
         if isinstance(value, list):
-            return [self.value(item, key) for item in value]
-        if value is None or isinstance(value, bool) or value == "":
+            return [self.value(item, path) for item in value]
+        if value is None or isinstance(value, bool):
             return value
-        if not isinstance(value, str):
-            return value if _KEPT_NUMBERS.fullmatch(key) and key in WIRE_WORDS else self._number(dumps(value).decode())
-        if key in ("id", "tool_call_id", "call_id"):
-            return f"id_{self.noise(value, 8).hex()}"
-        if key in ("url", "image_url"):
-            return "data:image/gif;base64," + base64.b64encode(_ONE_PIXEL_GIF % self.noise(value, 6)).decode()
-        return self.arguments(value) if key == "arguments" else self.text(value)
+        if isinstance(value, str):
+            return self._string(value, key)
+        if self._is_the_wires_number(path):
+            return value
+        return self._number(spell(value))
 
     def arguments(self, text: str) -> str:
-        """Works token by token, so that malformed arguments stay malformed in the same way."""
+        """Token by token, so that malformed arguments stay malformed in that way."""
         return _JSON_TOKEN.sub(self._token, text)
 
     def text(self, text: str) -> str:
         if parts := stringified_parts(text):
-            return dumps(self.value(parts)).decode()
+            return spell(self.value(parts, ("text",)))
         return "\n".join(map(self._line, text.split("\n")))
 
     def word(self, word: str) -> str:
-        if word in WIRE_WORDS or word in self.names or not word.strip():
+        if self._is_keyword(word) or word in self.names or not word.strip():
             return word
         return "_".join(self._filler(word, 3))
 
     def noise(self, text: str, size: int) -> bytes:
-        return hashlib.shake_128(self._salt + text.encode(errors="surrogatepass")).digest(size)
+        return hashlib.shake_128(self._salt + utf8(text)).digest(size)
+
+    def _is_keyword(self, word: str) -> bool:
+        return word in COMMON_WORDS or word in self.kept.words
+
+    def _is_the_wires_number(self, path: tuple[str, ...]) -> bool:
+        if not all(map(self._is_keyword, path)):
+            return False
+        places = [".".join([*path[:length], "*"]) for length in range(1, len(path))]
+        return not self.kept.numbers.isdisjoint([".".join(path), *places])
+
+    def _string(self, value: str, key: str) -> str:
+        if isinstance(value, Clean) or not value:
+            return str(value)
+        if key in self.kept.ids:
+            return f"id_{self.noise(value, 8).hex()}"
+        if key in self.kept.images:
+            pixel = base64.b64encode(_ONE_PIXEL_GIF % self.noise(value, 6)).decode()
+            return f"data:image/gif;base64,{pixel}"
+        if key in self.kept.arguments:
+            return self.arguments(value)
+        return self.text(value)
 
     def _token(self, token: re.Match[str]) -> str:
         if token[1] is None:
-            if token[0] in ("true", "false", "null"):
-                return token[0]
-            return str(self._number(token[0])) if token[0][-1].isdigit() else self.word(token[0])
+            return self._bare_token(token[0])
+        closing_quote = token[2]
         try:
             text = EXACT.decode(f'"{token[1]}"')
         except ValueError:
-            return f'"\\?{self.word(token[1])}{token[2]}'
+            return f'"\\?{self.word(token[1])}{closing_quote}'
         if names := selected_names({"query": text}):
             text = "select:" + ",".join(map(self.word, names))
+        elif parse_object(text) is not None:
+            text = self.arguments(text)
         else:
-            text = self.arguments(text) if parse_object(text) is not None else self.text(text)
-        return dumps(text).decode()[:-1] + token[2]
+            text = self.text(text)
+        return spell(text)[:-1] + closing_quote
+
+    def _bare_token(self, token: str) -> str:
+        if token in ("true", "false", "null"):
+            return token
+        if token[-1].isdigit():
+            return str(self._number(token))
+        return self.word(token)
 
     def _line(self, line: str) -> str:
-        if line.startswith((_BILLING, _EMPTY_OUTPUT)):
-            marker = _BILLING if line.startswith(_BILLING) else _EMPTY_OUTPUT
-            return f"{marker} {self.word(line)};"
+        """The markers that the addon acts on stay."""
+        billing, [rest] = billing_line.split([line])
+        if billing:
+            stamp = "cch=" if "cch=" in billing else ""
+            scrubbed = f"{billing_line.MARKER} {stamp}{self.word(billing.strip())};"
+            return scrubbed + self._line(rest)
+        if line.startswith(_EMPTY_OUTPUT):
+            return f"{_EMPTY_OUTPUT} {self.word(line)};"
         if found := STAND_IN.fullmatch(line):
-            return f"Loaded tool {', '.join(map(self.word, found['names'].split(', ')))}." if found["names"] else line
+            if not found["names"]:
+                return line
+            names = ", ".join(map(self.word, found["names"].split(", ")))
+            return f"Loaded tool {names}."
         if found := nudge.NAME_LIST.search(line):
-            names = ", ".join(f"`{self.word(name)}`" for name in found[0].split("`")[1::2])
-            after = nudge.DROPPED.sub("", line[found.end() :])
-            return f"{self._prose(line[: found.start()])} {nudge.MARKER}{names}. {self._prose(after)}"
+            listed = found[0].split("`")[1::2]
+            names = ", ".join(f"`{self.word(name)}`" for name in listed)
+            before = self._prose(line[: found.start()])
+            after = self._prose(nudge.DROPPED.sub("", line[found.end() :]))
+            return f"{before} {nudge.MARKER}{names}. {after}"
         return self._prose(line)
 
     def _prose(self, line: str) -> str:
-        if not line.strip() or (len(line) <= 40 and " " not in line) or line in self.names:
+        is_short = len(line) <= _LONGEST_WORD
+        if not line.strip() or (is_short and " " not in line):
             return self.word(line)
-        if len(line) > 40 and 2 * sum(map(str.isdigit, line)) > len(line):  # numerals take more tokens than words
-            return " ".join(str(1000 + 35 * byte) for byte in self.noise(line, len(line) // 5))
-        return " ".join(self._filler(line, max(3, round(len(line) / _CHARACTERS_PER_WORD))))
+        if line in self.names or self._is_keyword(line):
+            return line
+        if not is_short and 2 * sum(map(str.isdigit, line)) > len(line):
+            # Numerals take more tokens than words.
+            noise = self.noise(line, len(line) // 5)
+            return " ".join(str(1000 + 35 * byte) for byte in noise)
+        count = max(3, round(len(line) / _CHARACTERS_PER_WORD))
+        return " ".join(self._filler(line, count))
 
     def _filler(self, text: str, count: int) -> list[str]:
         return [FILLER[byte % len(FILLER)] for byte in self.noise(text, count)]

@@ -1,0 +1,1 @@
+"""`stable-tools status` and `stable-tools why`."""

@@ -1,0 +1,1 @@
+"""`stable-tools run`."""

@@ -1,0 +1,137 @@
+"""Builds a new flow out of what is allowed, so that nothing unknown can ride along."""
+
+import glob
+import uuid
+
+from mitmproxy import connection, http
+from mitmproxy.flow import Error
+
+from ...core.diagnosis import words
+from ...core.diagnosis.diagnostician import Diagnostician
+from ...core.engine import Engine
+from ...core.jsontext import dumps, loads
+from ...core.providers import ANTHROPIC_HOST, HOSTS
+from ...core.replies.reply import is_document
+from ...core.settings import Settings
+from ...core.wires import wires_at
+from ...proxy.credentials import route_of
+from ...proxy.record import Record, Summary
+from ..flows import Recorded
+from .reply import scrub_reply
+from .text import Scrubber
+
+_PUBLIC_HOSTS = {ANTHROPIC_HOST, *(host for hosts in HOSTS.values() for host in hosts)}
+
+
+class FlowScrubber:
+    """For the flows of one file, in order."""
+
+    def __init__(self, salt: bytes, names: set[str]) -> None:
+        self._salt = salt
+        self._names = names
+        self._engine = Engine()
+        self._diagnostician = Diagnostician()
+
+    def scrubbed(self, exchange: Recorded, number: int) -> http.HTTPFlow:
+        old = exchange.flow
+        scrubber = Scrubber(
+            self._salt, self._names, wires_at(exchange.route.path)[0].kept
+        )
+        flow_id = str(uuid.UUID(bytes=scrubber.noise(str(number), 16)))
+        flow = _blank_flow(
+            _request(exchange, scrubber), flow_id, old.request.timestamp_start
+        )
+        if old.response:
+            flow.response = _response(old.response, exchange.client_reply, scrubber)
+        if old.error:
+            flow.error = Error("aborted", old.error.timestamp)
+        if exchange.summary:
+            self._add_record(flow, exchange, exchange.summary, scrubber)
+        return flow
+
+    def _add_record(
+        self, flow: http.HTTPFlow, exchange: Recorded, old: Summary, scrubber: Scrubber
+    ) -> None:
+        """All is made anew. Scrubbed alone, no announcement would match its tool."""
+        body = flow.request.content or b""
+        route = route_of(flow.request)._replace(scope=flow.request.query["account"])
+        outcome = self._engine.process(body, route, _settings(old, scrubber))
+        if outcome is None:
+            return
+        if not old.rewritten:
+            outcome = outcome.as_sent()
+        record = Record(Summary.of(outcome))
+        provider_reply = scrub_reply(exchange.provider_reply, scrubber)
+        if outcome.body:
+            flow.request.content = outcome.body
+            record.client_request = body
+            if exchange.provider_reply != exchange.client_reply:
+                record.provider_reply = provider_reply
+
+        reply = outcome.reply()
+        reply.read(provider_reply)
+        summary = record.summary
+        summary.calls = reply.calls()
+        summary.usage, upstream = reply.counters()
+        summary.aborted = old.aborted
+        if old.aborted:
+            summary.problem = "aborted"
+        diagnosis = self._diagnostician.examine(outcome, flow.request.timestamp_start)
+        summary.conversation = diagnosis.conversation
+        if flow.response and exchange.refused:
+            summary.problem = f"HTTP {flow.response.status_code}"
+        elif flow.response:
+            summary.finding = diagnosis.verdict(summary.usage, upstream)
+            summary.verdict = words.sentence(summary.finding)
+            ended = flow.response.timestamp_end or 0
+            self._diagnostician.accept(diagnosis)
+            self._diagnostician.conclude(diagnosis, summary.usage, upstream, ended)
+        record.attach(flow)
+
+
+def _settings(summary: Summary, scrubber: Scrubber) -> Settings:
+    """The user's globs and names may say anything, so only what matched is kept."""
+    settings = summary.settings
+    update = {"search_tools": tuple(map(scrubber.word, settings.search_tools))}
+    if settings.models != Settings().models:
+        literal = glob.escape(scrubber.word(summary.model))
+        update["models"] = (literal.replace(" ", "?").replace(",", "?"),)
+    return settings.model_copy(update=update)
+
+
+def _request(exchange: Recorded, scrubber: Scrubber) -> http.Request:
+    route = exchange.route
+    host = route.host if route.host in _PUBLIC_HOSTS else "provider.invalid"
+    path = "/".join(map(scrubber.word, route.path.partition("?")[0].split("/")))
+    # It stands in for the query and the key, so two keys' conversations stay apart.
+    account = scrubber.noise(route.scope, 4).hex()
+    return http.Request.make(
+        "POST",
+        f"https://{host}{path}?account={account}",
+        dumps(scrubber.value(loads(exchange.client_request))),
+        http.Headers(content_type="application/json"),
+    )
+
+
+def _response(old: http.Response, body: bytes, scrubber: Scrubber) -> http.Response:
+    kind = "application/json" if is_document(body) else "text/event-stream"
+    content = scrub_reply(body, scrubber)
+    response = http.Response.make(old.status_code, content, {"content-type": kind})
+    response.timestamp_start = old.timestamp_start
+    response.timestamp_end = old.timestamp_end or old.timestamp_start
+    return response
+
+
+def _blank_flow(request: http.Request, flow_id: str, moment: float) -> http.HTTPFlow:
+    nowhere = ("127.0.0.1", 0)
+    client = connection.Client(
+        id=flow_id, peername=nowhere, sockname=nowhere, timestamp_start=moment
+    )
+    server = connection.Server(id=flow_id, address=(request.host, request.port))
+    flow = http.HTTPFlow(client, server)
+    flow.id = flow_id
+    flow.timestamp_created = moment
+    request.timestamp_start = moment
+    request.timestamp_end = moment
+    flow.request = request
+    return flow

@@ -1,0 +1,188 @@
+"""What a request changed of the prompt before it, as far as the provider can see."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+from zlib import crc32
+
+from ..entry import Mark, Role
+from ..providers import Model
+from ..tools import WRAPPER
+from .fingerprint import Fingerprint, first_difference
+from .verdict import Cause
+
+_ONLY_REASONING = crc32(b"", Role.ASSISTANT)  # the content of such an entry
+
+
+class Change(NamedTuple):
+    cause: Cause
+    at: int | None = None  # among the marks; None for the head
+    names: tuple[str, ...] = ()
+    number: int = 1
+    certain: bool = True  # else only the provider's counters can tell if it matters
+
+
+class Renderer(NamedTuple):
+    model: Model
+    clears_thinking: bool | None  # for this request; None if unknown
+
+
+def changes(old: Fingerprint, new: Fingerprint, renderer: Renderer) -> list[Change]:
+    """In the order in which the prompt has them."""
+    if old.model != new.model:
+        return [Change(Cause.MODEL, names=(old.model, new.model))]
+    model = renderer.model
+    return [
+        *_of_settings(old, new, model),
+        *_of_tools(old, new, model),
+        *_of_system(old, new, model),
+        *_of_history(old, new, renderer),
+        *_cleared_thinking(old, new, renderer),
+    ]
+
+
+def _of_settings(old: Fingerprint, new: Fingerprint, model: Model) -> Iterator[Change]:
+    if old.user_id != new.user_id:
+        yield Change(Cause.USER_ID, certain=model.is_deepseek)
+    keys = old.reasoning | new.reasoning
+    names = [key for key in keys if old.reasoning.get(key) != new.reasoning.get(key)]
+    if old.level != new.level:
+        yield Change(Cause.REASONING_SETTING, names=tuple(names))
+    elif names and not (model.is_deepseek or model.is_glm):
+        yield Change(Cause.REASONING_SETTING, names=tuple(names), certain=False)
+
+
+def _of_tools(old: Fingerprint, new: Fingerprint, model: Model) -> Iterator[Change]:
+    if old.tools and not new.tools:
+        if not (old.tools_off and model.is_deepseek):
+            yield Change(Cause.TOOLS_DROPPED)
+        return
+    if new.tools and old.tools_off != new.tools_off:
+        yield Change(Cause.TOOL_CHOICE, certain=model.is_deepseek)
+    if old.tools == new.tools or (new.tools_off and model.is_deepseek):
+        return
+    before = {name: shown for name, shown, _ in old.tools}
+    after = {name: shown for name, shown, _ in new.tools}
+    found = [(Cause.TOOL_ADDED, name) for name in after if name not in before]
+    found += [(Cause.TOOL_REMOVED, name) for name in before if name not in after]
+    for name, shown in after.items():
+        if before.get(name, shown) != shown:
+            found.append((Cause.TOOL_CHANGED, name))
+    found = [each for each in found if each[1] != WRAPPER] or found  # ours is no news
+    if found:
+        cause, name = found[0]
+        yield Change(cause, names=(name,), number=len(found))
+    else:
+        yield Change(Cause.TOOLS_REORDERED)
+
+
+def _of_system(old: Fingerprint, new: Fingerprint, model: Model) -> Iterator[Change]:
+    if old.billing_line != new.billing_line:
+        yield Change(Cause.BILLING_LINE)
+    if old.system != new.system:
+        yield Change(Cause.SYSTEM_PROMPT)
+    if model.hoists_system is False:
+        return
+    if new.roles.count(Role.SYSTEM) > old.roles.count(Role.SYSTEM):
+        at = new.roles.rfind(Role.SYSTEM)
+        yield Change(Cause.SYSTEM_HOISTED, at, certain=bool(model.hoists_system))
+
+
+def _of_history(
+    old: Fingerprint, new: Fingerprint, renderer: Renderer
+) -> Iterator[Change]:
+    """The first change that is certain, and the first before it that is not."""
+    old_at = at = first_difference(old, new)
+    doubted = False
+    while old_at < len(old) and at < len(new):
+        before = _step_at(old, old_at)
+        after = _step_at(new, at)
+        change = None
+        if before.mark.content != after.mark.content:
+            change = _edit(before.mark, after.mark, at, _dropped(old, old_at, new, at))
+        elif before.reasoning != after.reasoning:
+            seen = _sees_reasoning(old, old_at, new, renderer)
+            cause = (
+                Cause.REASONING_CHANGED if after.reasoning else Cause.REASONING_DROPPED
+            )
+            if seen is not False:
+                change = Change(cause, at, certain=bool(seen))
+        elif before.mark.thread != after.mark.thread:
+            # Only the calls' ids differ, which few templates show.
+            dropped = _dropped(old, old_at, new, at)
+            cause = Cause.MESSAGES_DROPPED if dropped else Cause.MESSAGE_CHANGED
+            change = Change(cause, at, number=dropped or 1, certain=False)
+
+        if change and change.certain:
+            yield change
+            return
+        if change and not doubted:
+            doubted = True
+            yield change
+        old_at = before.end
+        at = after.end
+
+
+class _Step(NamedTuple):
+    """An entry, with its reasoning, which some wires put in an entry ahead of it."""
+
+    mark: Mark
+    reasoning: int
+    end: int
+
+
+def _step_at(request: Fingerprint, at: int) -> _Step:
+    first = request[at]
+    if first.content == _ONLY_REASONING and first.reasoning and at + 1 < len(request):
+        return _Step(request[at + 1], first.reasoning, at + 2)
+    return _Step(first, first.reasoning, at + 1)
+
+
+def _sees_reasoning(
+    old: Fingerprint, at: int, new: Fingerprint, renderer: Renderer
+) -> bool | None:
+    if renderer.model.is_deepseek:  # with no tools it keeps only the last turn's
+        return new.level != "off" and (bool(new.tools) or at > new.last_user)
+    if at > old.last_user or renderer.clears_thinking is False:
+        return True
+    return False if renderer.clears_thinking else None
+
+
+def _edit(before: Mark, after: Mark, at: int, dropped: int) -> Change:
+    if before.gist == after.gist:
+        is_call = after.role == Role.ASSISTANT
+        return Change(Cause.KEYS_REORDERED if is_call else Cause.REMINDER_MOVED, at)
+    if _is_reminder(before) != _is_reminder(after):
+        return Change(Cause.REMINDER_MOVED, at)
+    if dropped and before.thread != after.thread:
+        return Change(Cause.MESSAGES_DROPPED, at, number=dropped)
+    if before.role == after.role == Role.TOOL and after.tokens < before.tokens:
+        return Change(Cause.RESULT_CLEARED, at)
+    if dropped:  # where calls are numbered anew in each reply, threads are alike
+        return Change(Cause.MESSAGES_DROPPED, at, number=dropped)
+    return Change(Cause.MESSAGE_CHANGED, at)
+
+
+def _dropped(old: Fingerprint, old_at: int, new: Fingerprint, at: int) -> int:
+    """How many fewer entries `new` has from here to its last reply."""
+    answered = new.replies[-1] if new.replies else len(new)
+    return max(0, (len(old) - old_at) - (answered - at))
+
+
+def _is_reminder(mark: Mark) -> bool:
+    return mark.role == Role.SYSTEM or not mark.gist
+
+
+def _cleared_thinking(
+    old: Fingerprint, new: Fingerprint, renderer: Renderer
+) -> Iterator[Change]:
+    """GLM's template leaves out the reasoning ahead of the last user message."""
+    if not renderer.model.is_glm or renderer.clears_thinking is False:
+        return
+    if new.last_user < len(old):
+        return
+    for at in range(old.last_user + 1, len(old)):
+        if old[at].reasoning:
+            yield Change(
+                Cause.THINKING_CLEARED, at, certain=bool(renderer.clears_thinking)
+            )
+            return

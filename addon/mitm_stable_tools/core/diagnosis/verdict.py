@@ -1,0 +1,75 @@
+"""A verdict is data: a cause, a place and a remedy. `words` says it.
+
+Recordings and the history store the values of both enums, so those never change.
+"""
+
+from enum import StrEnum, auto
+
+from pydantic import BaseModel
+
+
+class Cause(StrEnum):
+    NEW = auto()  # no earlier request is known
+    INTACT = auto()
+    PROVIDER = auto()  # the prefix was intact, and it missed all the same
+    MODEL = auto()
+    USER_ID = auto()
+    REASONING_SETTING = auto()
+    TOOL_CHOICE = auto()
+    TOOLS_DROPPED = auto()
+    TOOL_ADDED = auto()
+    TOOL_REMOVED = auto()
+    TOOL_CHANGED = auto()
+    TOOLS_REORDERED = auto()
+    BILLING_LINE = auto()
+    SYSTEM_PROMPT = auto()
+    SYSTEM_HOISTED = auto()
+    MESSAGES_DROPPED = auto()
+    RESULT_CLEARED = auto()
+    KEYS_REORDERED = auto()
+    REMINDER_MOVED = auto()
+    MESSAGE_CHANGED = auto()
+    REASONING_DROPPED = auto()
+    REASONING_CHANGED = auto()
+    THINKING_CLEARED = auto()
+
+
+class Remedy(StrEnum):
+    NONE = auto()
+    # Options of ours.
+    ALWAYS = auto()
+    HOLD_TOOLS = auto()
+    SYSTEM_IN_PLACE = auto()
+    DROP_BILLING_LINE = auto()
+    PIN_SYSTEM = auto()
+    KEEP_THINKING = auto()
+    # The user's own settings and habits.
+    KEEP_SETTING = auto()
+    KEEP_HISTORY = auto()
+    PASS_REASONING = auto()
+    CLEAR_THINKING_OFF = auto()
+    REPORT_TO_AGENT = auto()
+    SHORTER_PAUSE = auto()
+    PIN_UPSTREAM = auto()
+
+
+class Verdict(BaseModel):
+    cause: Cause
+    remedy: Remedy = Remedy.NONE
+    place: str = ""  # such as "message 4", counted from 1 in the forwarded request
+    names: list[str] = []  # of tools, models or settings
+    count: int = 1  # of tools or messages
+    tokens: int = 0  # about how many were read again
+    also: list[Cause] = []  # other changes in the same request
+    pause: float | None = None  # seconds since the request before
+    upstream: str = ""
+    upstream_before: str = ""
+
+    @property
+    def is_miss(self) -> bool:
+        return self.cause not in (Cause.NEW, Cause.INTACT)
+
+    @property
+    def is_break(self) -> bool:
+        """The request itself changed what the provider had cached."""
+        return self.is_miss and self.cause is not Cause.PROVIDER

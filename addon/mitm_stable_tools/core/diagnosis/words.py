@@ -1,0 +1,144 @@
+"""Puts a verdict into words."""
+
+from .verdict import Cause, Remedy, Verdict
+
+BREAK = "cache break"
+PROVIDER_MISS = "prefix intact, but the provider missed"
+
+# For each cause: a short title, and what happened.
+_CAUSES = {
+    Cause.NEW: ("new conversation", "new conversation"),
+    Cause.INTACT: ("prefix intact", "prefix intact"),
+    Cause.PROVIDER: ("the provider missed", PROVIDER_MISS),
+    Cause.MODEL: ("model changed", "the model changed from {first} to {last}"),
+    Cause.USER_ID: (
+        "user_id changed",
+        "user_id changed, and each one has a cache of its own",
+    ),
+    Cause.REASONING_SETTING: (
+        "reasoning setting changed",
+        "the reasoning setting {first} changed",
+    ),
+    Cause.TOOL_CHOICE: (
+        "tool_choice changed",
+        "tool_choice changed, and none takes the tools out of the prompt",
+    ),
+    Cause.TOOLS_DROPPED: (
+        "tools dropped",
+        "all tools were dropped, as in a request for a summary",
+    ),
+    Cause.TOOL_ADDED: ("tool added", "tool {first} was added{more}"),
+    Cause.TOOL_REMOVED: ("tool removed", "tool {first} was removed{more}"),
+    Cause.TOOL_CHANGED: ("tool changed", "tool {first} changed{more}"),
+    Cause.TOOLS_REORDERED: ("tools reordered", "tools were reordered"),
+    Cause.BILLING_LINE: (
+        "billing line changed",
+        "the billing line at the top of the system prompt changed",
+    ),
+    Cause.SYSTEM_PROMPT: ("system prompt changed", "the system prompt changed"),
+    Cause.SYSTEM_HOISTED: (
+        "system message hoisted",
+        "{place} is a system message, which this model moves to the top",
+    ),
+    Cause.MESSAGES_DROPPED: (
+        "messages dropped",
+        "{place} was dropped from the history{more}",
+    ),
+    Cause.RESULT_CLEARED: (
+        "result cleared",
+        "{place} changed: a tool's result was cleared or cut",
+    ),
+    Cause.KEYS_REORDERED: (
+        "keys reordered",
+        "{place} changed: the keys of a call's arguments were reordered",
+    ),
+    Cause.REMINDER_MOVED: (
+        "reminder moved",
+        "{place} changed: a reminder was moved, added or removed",
+    ),
+    Cause.MESSAGE_CHANGED: ("message changed", "{place} changed"),
+    Cause.REASONING_DROPPED: (
+        "reasoning dropped",
+        "reasoning was dropped from {place}",
+    ),
+    Cause.REASONING_CHANGED: ("reasoning changed", "reasoning was changed in {place}"),
+    Cause.THINKING_CLEARED: (
+        "reasoning cleared by clear_thinking",
+        "GLM cleared the reasoning from {place} on, since clear_thinking is not false",
+    ),
+}
+_REMEDIES = {
+    Remedy.NONE: "none",
+    Remedy.ALWAYS: "none needed, as later tools cost no miss; "
+    "--set stable_tools_always=true prevents this one too",
+    Remedy.HOLD_TOOLS: "--set stable_tools_hold_tools=true",
+    Remedy.SYSTEM_IN_PLACE: "--set stable_tools_system_in_place=true",
+    Remedy.DROP_BILLING_LINE: "--set stable_tools_drop_billing_line=true, "
+    "or CLAUDE_CODE_ATTRIBUTION_HEADER=0",
+    Remedy.PIN_SYSTEM: "--set stable_tools_pin_system=true, which stores prompt text",
+    Remedy.KEEP_THINKING: "--set stable_tools_keep_thinking=true",
+    Remedy.KEEP_SETTING: "keep it the same for a whole conversation",
+    Remedy.KEEP_HISTORY: "have the agent prune its history less often",
+    Remedy.PASS_REASONING: "have the agent or translator send reasoning back unchanged",
+    Remedy.CLEAR_THINKING_OFF: "have the agent or translator set "
+    "thinking.clear_thinking to false",
+    Remedy.REPORT_TO_AGENT: "none here; the agent or translator edits its history",
+    Remedy.SHORTER_PAUSE: "none, but for shorter pauses; caches expire",
+    Remedy.PIN_UPSTREAM: "have the gateway keep to one upstream",
+}
+_PLACES = {
+    "the request's settings": {
+        Cause.MODEL,
+        Cause.USER_ID,
+        Cause.REASONING_SETTING,
+        Cause.TOOL_CHOICE,
+    },
+    "the system prompt": {Cause.BILLING_LINE, Cause.SYSTEM_PROMPT},
+    "the provider": {Cause.PROVIDER},
+}
+
+
+def place(verdict: Verdict) -> str:
+    places = [name for name, causes in _PLACES.items() if verdict.cause in causes]
+    return verdict.place or next(iter(places), "the tools")
+
+
+def title(cause: Cause) -> str:
+    return _CAUSES[cause][0]
+
+
+def remedy(verdict: Verdict) -> str:
+    return _REMEDIES[verdict.remedy]
+
+
+def what(verdict: Verdict) -> str:
+    names = verdict.names or [""]
+    more = f" (and {verdict.count - 1} more)" if verdict.count > 1 else ""
+    text = _CAUSES[verdict.cause][1].format(
+        first=names[0], last=names[-1], place=verdict.place, more=more
+    )
+    if verdict.also:
+        text += f" (also: {', '.join(map(title, verdict.also))})"
+    if verdict.pause is not None:
+        text += f", after a pause of {_duration(verdict.pause)}"
+    if verdict.upstream:
+        text += f", served by {verdict.upstream}"
+    if verdict.upstream_before not in ("", verdict.upstream):
+        text += f", before by {verdict.upstream_before}"
+    return text
+
+
+def sentence(verdict: Verdict) -> str:
+    if not verdict.is_miss:
+        return what(verdict)
+    opening = f"{BREAK}: " if verdict.is_break else ""
+    cost = f"about {verdict.tokens:,} tokens read again"
+    return f"{opening}{what(verdict)}; {cost}; remedy: {remedy(verdict)}"
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    if seconds < 7200:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.1f} h"

@@ -1,0 +1,1 @@
+"""What all wires share of reading a reply: bytes in, bytes out."""

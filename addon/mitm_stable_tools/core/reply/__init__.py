@@ -1,1 +1,0 @@
-"""Unwrapping replies: bytes in, bytes out."""

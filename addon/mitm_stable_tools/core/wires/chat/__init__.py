@@ -1,0 +1,45 @@
+"""Chat Completions."""
+
+from ...conversation import Conversation, Member
+from ...jsontext import Object, object_at, without
+from ...tools import Tool
+from ...wire import Edits
+from ..array import ToolArrayWire
+from . import read, rewrite
+from .reply import ChatReplies
+from .scrub import ChatKept
+
+
+class Chat(ToolArrayWire):
+    name = "chat"
+    path = "/chat/completions"
+    history = "messages"
+    deepseek_request = "ChatCompletionRequest"
+    replies = ChatReplies()
+    kept = ChatKept()
+
+    head = staticmethod(read.head)
+    entry = staticmethod(read.entry)
+    read_tools = staticmethod(read.tools)
+    edited = staticmethod(rewrite.edited)
+
+    def listed(self, tool: Tool) -> Object:
+        if tool.hosted:
+            return tool.source
+        return {**without(tool.source, "defer_loading"), "function": tool.definition}
+
+    def wrapper(self, function: Object) -> Object:
+        return {"type": "function", "function": function}
+
+    def set_system(
+        self, conversation: Conversation, texts: tuple[str, ...], edits: Edits
+    ) -> None:
+        edits.amend(0, system=texts)
+
+    def keep_thinking(self, conversation: Conversation, edits: Edits) -> None:
+        thinking = object_at(conversation.head.reasoning, "thinking")
+        thinking = {"type": "enabled", **thinking, "clear_thinking": False}
+        edits.members["thinking"] = Member.of(thinking)
+
+    def user_entry(self, text: str) -> Object:
+        return {"role": "user", "content": text}

@@ -1,0 +1,32 @@
+from ...jsontext import Object
+from ...tools import WRAPPER
+from ...wire import Edit
+from ...wrapper.encode import wrapped
+from ..content import as_reminder, noted, references_spelled, with_texts
+
+_TEXT = "text"
+
+
+def edited(raw: Object, edit: Edit) -> Object:
+    message = dict(raw)
+    if edit.wrap:
+        message["tool_calls"] = [
+            _wrapped(call) if index in edit.wrap else call
+            for index, call in enumerate(raw["tool_calls"])
+        ]
+    if edit.spell_references:
+        message["content"] = references_spelled(message["content"], _TEXT)
+    if edit.system is not None:
+        message["content"] = with_texts(message.get("content"), edit.system, _TEXT)
+    if edit.demote:
+        message["role"] = "user"
+        message["content"] = as_reminder(message.get("content"), _TEXT)
+    for note in edit.notes:
+        message["content"] = noted(message.get("content"), note, _TEXT)
+    return message
+
+
+def _wrapped(call: Object) -> Object:
+    function = call["function"]
+    arguments = wrapped(function["name"], function.get("arguments"))
+    return {**call, "function": {**function, "name": WRAPPER, "arguments": arguments}}

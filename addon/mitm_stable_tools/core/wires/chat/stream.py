@@ -1,0 +1,210 @@
+"""Unwraps a stream of chunks.
+
+    PASSING <---- a name is not yet whole / it is not the wrapper's ----> UNDECIDED
+       '--------------- a wrapper call shows ---> REWRITING <----------------'
+
+Invariants: until REWRITING the output is the input, byte for byte; events without
+calls are never re-encoded; whatever ends the reply is sent after the calls held.
+"""
+
+import re
+from collections import defaultdict
+from enum import Enum, auto
+from typing import NamedTuple
+
+from ...jsontext import Object, object_at, objects_in, parse_object, without
+from ...replies import sse
+from ...replies.format import Unwrapping
+from ...replies.report import CallReport
+from ...tools import WRAPPER
+from .assembler import calls_in
+from .choice import Choice
+
+COMPLETE = ("tool_calls", "stop", "function_call")
+# These cannot match inside a JSON string, where quotes are escaped.
+_CALLS = re.compile(rb'"tool_calls"\s*:\s*(?!null|\[\]|\s)')
+_ENDING = re.compile(rb'"finish_reason"\s*:\s*"[^"]|"error"|\[DONE\]')
+
+
+class Mode(Enum):
+    PASSING = auto()
+    UNDECIDED = auto()
+    REWRITING = auto()
+
+
+class Event(NamedTuple):
+    raw: bytes
+    chunk: Object  # empty if the data is no object
+    is_done: bool
+    has_deltas: bool
+
+    @property
+    def choices(self) -> list[Object]:
+        return objects_in(self.chunk.get("choices"))
+
+    @property
+    def ends(self) -> bool:
+        finishes = any(choice.get("finish_reason") for choice in self.choices)
+        return self.is_done or finishes or bool(self.chunk.get("error"))
+
+
+class ChatRewriter:
+    def __init__(self, unwrapping: Unwrapping) -> None:
+        self.active = False
+        self.held = 0
+        self._mode = Mode.PASSING
+        self._choices: dict[int, Choice] = defaultdict(
+            lambda: Choice(unwrapping.schemas)
+        )
+        self._waiting: list[Event] = []
+        self._last_chunk: Object = {}  # with a call in it; ours take its id and model
+
+    def block(self, block: bytes) -> bytes:
+        if self._mode is Mode.PASSING and not _CALLS.search(block):
+            return block
+        return b"".join(map(self._event, sse.events_in(block)))
+
+    def release(self) -> bytes:
+        if self._mode is not Mode.REWRITING:
+            return self._pass_waiting()
+        return self._release(complete=False)
+
+    def distrust(self) -> None:
+        for choice in self._choices.values():
+            choice.distrust()
+
+    def has_altered(self) -> bool:
+        calls = [call for choice in self._choices.values() for call in choice.calls]
+        return self.active and any(
+            call.index != call.provider_index or call.half_sent for call in calls
+        )
+
+    def calls(self) -> list[CallReport]:
+        return [
+            call.report(choice.complete)
+            for choice in self._choices.values()
+            for call in choice.calls
+        ]
+
+    def _event(self, raw: bytes) -> bytes:
+        mentions_calls = bool(_CALLS.search(raw))
+        if not mentions_calls and not self._needs(raw):
+            return raw
+        event = self._read(raw, mentions_calls)
+        if self._mode is Mode.REWRITING:
+            return self._rewritten(event)
+
+        self._waiting.append(event)
+        touched = [call for each in self._choices.values() for call in each.touched]
+        if any(call.name == WRAPPER for call in touched):
+            self._mode = Mode.REWRITING
+            self.active = True
+            return b"".join(map(self._rewritten, self._take_waiting()))
+        if any(call.undecided for call in touched) and not event.ends:
+            self._mode = Mode.UNDECIDED
+            self.held += 0 if mentions_calls else len(raw)
+            return b""
+        return self._pass_waiting()
+
+    def _needs(self, raw: bytes) -> bool:
+        """Of an event with no call in it."""
+        if self._mode is Mode.REWRITING:
+            return bool(_ENDING.search(raw))
+        return self._mode is Mode.UNDECIDED
+
+    def _read(self, raw: bytes, mentions_calls: bool) -> Event:
+        data = sse.data_of(raw)
+        chunk = parse_object(data)
+        if chunk is None:
+            if mentions_calls and data:
+                self.distrust()
+            return Event(raw, {}, data.strip() == "[DONE]", has_deltas=False)
+        has_deltas = False
+        for choice, delta in calls_in(chunk, "delta"):
+            self.held += self._choices[_index(choice)].add(delta)
+            self._last_chunk = chunk
+            has_deltas = True
+        return Event(raw, chunk, False, has_deltas)
+
+    def _rewritten(self, event: Event) -> bytes:
+        calls = b""
+        choices = event.choices
+        for choice in choices:
+            state = self._choices[_index(choice)]
+            if reason := choice.get("finish_reason"):
+                state.complete = reason in COMPLETE
+                deltas = state.release(state.complete)
+            else:
+                deltas = state.advance()
+            calls += self._encoded(_index(choice), deltas)
+        if event.chunk.get("error"):
+            calls += self._release(complete=False)
+        if event.is_done:
+            calls += self._release_at_done()
+        if not event.has_deltas:
+            return calls + event.raw
+        return self._text_beside(choices) + calls + _ending_beside(event)
+
+    def _text_beside(self, choices: list[Object]) -> bytes:
+        """What else an event with calls says goes ahead of them."""
+        said = []
+        for choice in choices:
+            delta = without(object_at(choice, "delta"), "tool_calls")
+            if any(delta.values()):
+                said.append({**choice, "delta": delta, "finish_reason": None})
+        return self._chunk(said) if said else b""
+
+    def _release_at_done(self) -> bytes:
+        """With no finish reason, a text may be cumulative; a lost brace is a cut."""
+        for choice in self._choices.values():
+            for call in choice.calls:
+                if call.awaits_stop_reason:
+                    call.trusted = False
+        return self._release(complete=True)
+
+    def _release(self, complete: bool) -> bytes:
+        return b"".join(
+            self._encoded(index, choice.release(complete))
+            for index, choice in self._choices.items()
+        )
+
+    def _pass_waiting(self) -> bytes:
+        self._mode = Mode.PASSING
+        for choice in self._choices.values():
+            choice.passed()
+        return b"".join(event.raw for event in self._take_waiting())
+
+    def _take_waiting(self) -> list[Event]:
+        waiting = self._waiting
+        self._waiting = []
+        return waiting
+
+    def _encoded(self, index: int, deltas: list[Object]) -> bytes:
+        out = b""
+        for delta in deltas:
+            choice = {
+                "index": index,
+                "delta": {"tool_calls": [delta]},
+                "finish_reason": None,
+            }
+            out += self._chunk([choice])
+        return out
+
+    def _chunk(self, choices: list[Object]) -> bytes:
+        chunk = {**self._last_chunk, "choices": choices}
+        chunk.pop("usage", None)
+        chunk.pop("error", None)
+        return sse.encode(chunk)
+
+
+def _ending_beside(event: Event) -> bytes:
+    """The finish reason and usage of an event with calls go after them."""
+    if not event.ends and not event.chunk.get("usage"):
+        return b""
+    choices = [{**choice, "delta": {}} for choice in event.choices]
+    return sse.encode({**event.chunk, "choices": choices})
+
+
+def _index(choice: Object) -> int:
+    index = choice.get("index")
+    return index if isinstance(index, int) else 0

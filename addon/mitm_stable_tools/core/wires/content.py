@@ -1,0 +1,82 @@
+"""Content, which is a string in one request and a list of parts in the next."""
+
+from itertools import zip_longest
+
+from ..entry import REMINDER_TAGS, Content
+from ..jsontext import Object, spell, without
+from ..wire import Note
+from ..wrapper import wording
+from ..wrapper.searches import references_in
+
+MARK = "cache_control"
+
+
+def texts_of(content: Content) -> tuple[str, ...]:
+    if isinstance(content, list):
+        return tuple(part["text"] for part in content if "text" in part)
+    return (content,) if content else ()
+
+
+def text_of(content: Content) -> str:
+    if isinstance(content, list):
+        return "".join(texts_of(content))
+    return content or ""
+
+
+def attachments_of(content: Content) -> str:
+    if not isinstance(content, list):
+        return ""
+    return "".join(spell(without(part, MARK)) for part in content if "text" not in part)
+
+
+def with_texts(content: Content, texts: tuple[str, ...], part_type: str) -> Content:
+    """Its text parts get these texts in turn. One that is left empty goes."""
+    if not isinstance(content, list):
+        return "".join(texts)
+    parts: list[Object] = []
+    text_parts = [part for part in content if "text" in part]
+    for part, text in zip_longest(text_parts, texts):
+        if text:
+            parts.append({**(part or {"type": part_type}), "text": text})
+        elif part and MARK in part and parts:
+            parts[-1] = {**parts[-1], MARK: part[MARK]}
+    return parts + [part for part in content if "text" not in part]
+
+
+def surround(content: Content, before: str, after: str, part_type: str) -> Content:
+    """Adds to the outer text parts, not beside them, so both forms render alike."""
+    if not isinstance(content, list) or not content:
+        return before + text_of(content) + after
+    parts = list(content)
+    if before:
+        if "text" not in parts[0]:
+            parts.insert(0, {"type": part_type, "text": ""})
+        parts[0] = {**parts[0], "text": before + parts[0]["text"]}
+    if "text" not in parts[-1]:
+        parts.append({"type": part_type, "text": ""})
+    parts[-1] = {**parts[-1], "text": parts[-1]["text"] + after}
+    return parts
+
+
+def as_reminder(content: Content, part_type: str) -> Content:
+    return surround(content, *REMINDER_TAGS, part_type)
+
+
+def noted(content: Content, note: Note, part_type: str) -> Content:
+    if note.replaces:
+        content = note.rest
+    separator = "\n\n" if text_of(content) else ""
+    return surround(content, "", separator + note.text, part_type)
+
+
+def references_spelled(content: Content, part_type: str) -> Content:
+    """Providers refuse a reference to a tool that is not deferred."""
+    if not isinstance(content, list):
+        return content
+    parts = []
+    for part in content:
+        for name in references_in([part]):
+            kept = {MARK: part[MARK]} if MARK in part else {}
+            part = {"type": part_type, "text": wording.loaded(name), **kept}
+        parts.append(part)
+    return parts

@@ -1,0 +1,46 @@
+"""Anthropic Messages."""
+
+from ...conversation import Conversation, parsed
+from ...jsontext import Object, dumps, without
+from ...tools import Tool
+from ...wire import Edits
+from ..array import ToolArrayWire
+from . import read, rewrite
+from .reply import MessagesReplies
+from .scrub import MessagesKept
+
+
+class Messages(ToolArrayWire):
+    name = "messages"
+    path = "/messages"
+    history = "messages"
+    marks_deferred = True
+    deepseek_request = "MessagesRequest"
+    replies = MessagesReplies()
+    kept = MessagesKept()
+
+    head = staticmethod(read.head)
+    entry = staticmethod(read.entry)
+    read_tools = staticmethod(read.tools)
+    edited = staticmethod(rewrite.edited)
+    set_system = staticmethod(rewrite.set_system)
+
+    def listed(self, tool: Tool) -> Object:
+        return without(tool.source, "defer_loading")
+
+    def wrapper(self, function: Object) -> Object:
+        return {
+            **without(function, "parameters"),
+            "input_schema": function["parameters"],
+        }
+
+    def set_tools(
+        self, conversation: Conversation, catalog: bytes, edits: Edits
+    ) -> None:
+        super().set_tools(conversation, catalog, edits)
+        sent = conversation.body.get("tools")
+        if marked := rewrite.with_marks_of(sent, edits.members["tools"].value):
+            edits.members["tools"] = parsed(dumps(marked))
+
+    def user_entry(self, text: str) -> Object:
+        return {"role": "user", "content": text}

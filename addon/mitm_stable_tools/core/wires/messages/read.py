@@ -1,0 +1,136 @@
+from typing import Any, Required, TypedDict
+
+from ...conversation import Body, Head
+from ...entry import Call, Entry, Result, Role
+from ...jsontext import Object, object_at, without
+from ...tools import Tool, Tools
+from ...wrapper.searches import references_in
+from ..content import MARK, attachments_of, text_of, texts_of
+from ..shapes import Parts, Shape, check_history, names_within, tools_member
+
+_THINKING = ("thinking", "redacted_thinking")
+
+
+class _Block(TypedDict, total=False):
+    type: Required[str]
+    text: str
+
+
+class _Message(TypedDict):
+    role: str
+    content: list[_Block] | str
+
+
+class _Use(TypedDict, total=False):
+    id: Required[str]
+    name: Required[str]
+    input: Object
+
+
+class _Result(TypedDict, total=False):
+    tool_use_id: Required[str]
+    content: Parts
+
+
+class _Tool(TypedDict, total=False):
+    type: str | None
+    name: str
+
+
+_MESSAGE = Shape(_Message)
+_USE = Shape(_Use, "$.content")
+_RESULT = Shape(_Result, "$.content")
+_SYSTEM = Shape(Parts, "system")
+_TOOLS = Shape(list[_Tool], "tools")
+
+
+def entry(raw: Object) -> Entry:
+    _MESSAGE.check(raw)
+    content = raw["content"]
+    calls = []
+    results = []
+    thoughts = []
+    others = []
+    for block in content if isinstance(content, list) else []:
+        if block["type"] == "tool_use":
+            _USE.check(block)
+            calls.append(Call(block["id"], block["name"], block.get("input")))
+        elif block["type"] == "tool_result":
+            _RESULT.check(block)
+            output = block.get("content")
+            results.append(Result(block["tool_use_id"], output, text_of(output)))
+        elif block["type"] in _THINKING:
+            thoughts.append(str(block.get("thinking") or block.get("data") or ""))
+        else:
+            others.append(block)
+
+    texts = texts_of(content)
+    ids = [call.id for call in calls] + [result.call_id for result in results]
+    attachments = attachments_of(others)
+    role = _role(raw, bool(results), bool(attachments))
+    references = []
+    for result in results:
+        attachments += attachments_of(result.content)
+        references += references_in(result.content)
+    return Entry(
+        role,
+        (raw["role"], " ".join(ids), "".join(texts)),
+        texts,
+        tuple(calls),
+        tuple(results),
+        "".join(thoughts),
+        attachments,
+        references=tuple(references),
+    )
+
+
+def _role(raw: Object, has_results: bool, has_attachments: bool) -> Role:
+    if raw["role"] == "assistant":
+        return Role.ASSISTANT
+    if raw["role"] == "user":
+        return Role.TOOL if has_results else Role.USER
+    # One that carries more than text would not be valid as a user's.
+    if raw["role"] == "system" and len(raw) == 2 and not has_attachments:
+        return Role.SYSTEM
+    return Role.OTHER
+
+
+def tools(array: Any) -> Tools:
+    _TOOLS.check(array)
+    kinds = [tool.get("type") or "" for tool in array]
+    searches = any(kind.startswith("tool_search") for kind in kinds)
+    return Tools(map(_tool, array), hosted_search=searches)
+
+
+def _tool(tool: Object) -> Tool:
+    return Tool(
+        str(tool.get("name") or tool.get("type")),
+        tool,
+        without(tool, "defer_loading", MARK),
+        tool.get("description"),
+        tool.get("input_schema"),
+        strict=bool(tool.get("strict")),
+        deferred=bool(tool.get("defer_loading")),
+        hosted=tool.get("type") not in (None, "custom") or "name" not in tool,
+    )
+
+
+def head(body: Body) -> Head:
+    check_history(body, "messages")
+    _SYSTEM.check(body.get("system"))
+    keys = ("thinking", "output_config", "tool_choice", "metadata")
+    settings = {key: body.get(key) for key in keys}
+    thinking = object_at(settings, "thinking")
+    effort = object_at(settings, "output_config").get("effort")
+    return Head(
+        model=body.get("model"),
+        tools=tools_member(body).tools(tools),
+        system=texts_of(body.get("system")),
+        streamed=bool(body.get("stream")),
+        tools_off=object_at(settings, "tool_choice").get("type") == "none",
+        chosen_tools=names_within(settings["tool_choice"]),
+        thinks=thinking.get("type") != "disabled",
+        effort=str(effort or ""),
+        reasoning={"effort": effort, "thinking": thinking},
+        user_id=object_at(settings, "metadata").get("user_id"),
+    )

@@ -1,0 +1,65 @@
+from collections.abc import Iterator
+
+from ...jsontext import EXACT, Object, object_at, objects_in, spell
+from ...replies import sse
+from ...replies.format import ReplyFormat, Rewriter, Unwrapping, WholeCall
+from ...replies.usage import Usage, counter
+from ...wrapper.repair import Reading
+from .stream import COMPLETE, MessagesRewriter
+
+
+class MessagesReplies(ReplyFormat):
+    keep_alive = sse.encode({"type": "ping"}, "ping")
+
+    def rewriter(self, unwrapping: Unwrapping) -> Rewriter:
+        return MessagesRewriter(unwrapping)
+
+    def calls_in(self, document: Object) -> Iterator[WholeCall]:
+        blocks = objects_in(document.get("content"))
+        reason = document.get("stop_reason")
+        for block in blocks:
+            if block.get("type") == "tool_use":
+                # `input` is an object even where the model never got to its end.
+                may_be_cut = (
+                    bool(reason) and reason not in COMPLETE and block is blocks[-1]
+                )
+                yield WholeCall(
+                    block,
+                    str(block.get("id")),
+                    str(block.get("name")),
+                    spell(block.get("input")),
+                    complete=reason in COMPLETE,
+                    trusted=not may_be_cut,
+                )
+
+    def deliver(self, holder: Object, reading: Reading) -> None:
+        holder["name"] = reading.name
+        holder["input"] = EXACT.decode(reading.arguments)
+
+    def usage(self, counted: list[Object]) -> Usage | None:
+        usage: Object = {}
+        for event in counted:
+            latest = object_at(object_at(event, "message") or event, "usage")
+            # A translator starts with zeros. A last event may give only the output.
+            if latest.get("input_tokens") or latest.get("cache_read_input_tokens"):
+                usage |= {
+                    key: value for key, value in latest.items() if value is not None
+                }
+            else:
+                usage = latest | usage | {"output_tokens": latest.get("output_tokens")}
+        uncached = counter(usage, "input_tokens")
+        if uncached is None:
+            return None
+        cached = counter(usage, "cache_read_input_tokens")
+        written = counter(usage, "cache_creation_input_tokens")
+        return Usage(
+            prompt=uncached + (cached or 0) + (written or 0),
+            cached=cached,
+            output=counter(usage, "output_tokens"),
+        )
+
+    def error(self, message: str) -> Object:
+        return {"type": "error", "error": {"type": "api_error", "message": message}}
+
+    def error_event(self, message: str) -> bytes:
+        return sse.encode(self.error(message), "error")

@@ -1,0 +1,70 @@
+from ...conversation import Conversation, Member
+from ...jsontext import Object, without
+from ...tools import WRAPPER
+from ...wire import Edit, Edits, Note
+from ..content import MARK, as_reminder, noted, references_spelled, text_of, with_texts
+
+_TEXT = "text"
+
+
+def edited(raw: Object, edit: Edit) -> Object:
+    content = raw["content"]
+    if edit.demote:
+        return {**raw, "role": "user", "content": as_reminder(content, _TEXT)}
+    if edit.notes and not _of_type(content, "tool_result"):
+        return {**raw, "content": noted(content, edit.notes[0], _TEXT)}
+
+    blocks = [dict(block) for block in content]
+    calls = _of_type(blocks, "tool_use")
+    for index in edit.wrap:
+        call = calls[index]
+        call["input"] = {"name": call["name"], "arguments": call.get("input", {})}
+        call["name"] = WRAPPER
+    results = _of_type(blocks, "tool_result")
+    for note in edit.notes:
+        _note(results[note.slot], note)
+    for result in results:
+        if edit.spell_references and "content" in result:
+            result["content"] = references_spelled(result["content"], _TEXT)
+    return {**raw, "content": blocks}
+
+
+def _of_type(content: str | list[Object], kind: str) -> list[Object]:
+    if isinstance(content, str):
+        return []
+    return [block for block in content if block["type"] == kind]
+
+
+def _note(result: Object, note: Note) -> None:
+    before = result.get("content")
+    after = noted(before, note, _TEXT)
+    if note.replaces and isinstance(before, list):
+        # A mark on a part that goes moves out to the result.
+        for part in before:
+            if MARK in part:
+                result[MARK] = part[MARK]
+        if isinstance(after, list):
+            after = [without(part, MARK) for part in after]
+            # claude-code-router would pass a list on as JSON text.
+            if all("text" in part for part in after):
+                after = text_of(after)
+    result["content"] = after
+
+
+def set_system(
+    conversation: Conversation, texts: tuple[str, ...], edits: Edits
+) -> None:
+    system = with_texts(conversation.body.get("system"), texts, _TEXT)
+    edits.members["system"] = Member.of(system)
+
+
+def with_marks_of(sent: list[Object], catalog: list[Object]) -> list[Object] | None:
+    """The catalog with as many marks as the client's tools. None if it has them."""
+    marks = {tool.get("name"): tool[MARK] for tool in sent if MARK in tool}
+    if list(marks.values()) == [tool[MARK] for tool in catalog if MARK in tool]:
+        return None
+    tools = [without(tool, MARK) for tool in catalog]
+    by_name = {tool.get("name"): tool for tool in tools}
+    for name, mark in marks.items():
+        by_name.get(name, tools[-1])[MARK] = mark
+    return tools

@@ -1,0 +1,32 @@
+"""Ordinary Responses."""
+
+from ...jsontext import Object
+from ...tools import Tool
+from ..array import ToolArrayWire
+from . import read, rewrite
+from .reply import ResponsesReplies
+from .scrub import ResponsesKept
+
+
+class Responses(ToolArrayWire):
+    name = "responses"
+    path = "/responses"
+    history = "input"
+    noun = "item"
+    deepseek_request = "ResponsesRequest"
+    replies = ResponsesReplies()
+    kept = ResponsesKept()
+
+    head = staticmethod(read.head)
+    entry = staticmethod(read.entry)
+    read_tools = staticmethod(read.tools)
+    edited = staticmethod(rewrite.edited)
+    set_system = staticmethod(rewrite.set_system)
+    user_entry = staticmethod(rewrite.user_entry)
+
+    def listed(self, tool: Tool) -> Object:
+        return tool.source if tool.hosted else tool.definition
+
+    def wrapper(self, function: Object) -> Object:
+        # Here a function is strict unless it says otherwise.
+        return {"type": "function", **function, "strict": False}

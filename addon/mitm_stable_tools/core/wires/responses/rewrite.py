@@ -1,0 +1,42 @@
+from ...conversation import Conversation, Member
+from ...jsontext import Object
+from ...tools import WRAPPER
+from ...wire import Edit, Edits
+from ...wrapper.encode import wrapped
+from ..content import as_reminder, noted, references_spelled, with_texts
+
+_TEXT = "input_text"
+
+
+def edited(raw: Object, edit: Edit) -> Object:
+    item = dict(raw)
+    if edit.wrap:
+        item["name"] = WRAPPER
+        item["arguments"] = wrapped(raw.get("name", ""), raw.get("arguments"))
+        item.pop("namespace", None)
+    if edit.spell_references:
+        item["output"] = references_spelled(item["output"], _TEXT)
+    if edit.system is not None:
+        item["content"] = with_texts(item.get("content"), edit.system, _TEXT)
+    if edit.demote:
+        item["role"] = "user"
+        item["content"] = as_reminder(item.get("content"), _TEXT)
+    key = "output" if raw.get("type", "").endswith("_output") else "content"
+    for note in edit.notes:
+        item[key] = noted(item.get(key), note, _TEXT)
+    return item
+
+
+def set_system(
+    conversation: Conversation, texts: tuple[str, ...], edits: Edits
+) -> None:
+    instructions = conversation.body.get("instructions")
+    if instructions and isinstance(instructions, str):
+        edits.members["instructions"] = Member.of("".join(texts))
+    else:
+        edits.amend(conversation.head.length - 1, system=texts)
+
+
+def user_entry(text: str) -> Object:
+    content = [{"type": _TEXT, "text": text}]
+    return {"type": "message", "role": "user", "content": content}

@@ -1,0 +1,41 @@
+"""Each real agent: its files, and its command and environment for one turn."""
+
+import json
+
+from tests.live.routes import DEEPSEEK, TOKEN, written
+from tests.live.stack import MODULES
+
+_WAIT_MS = "120000"
+
+
+def claude(route, turn, home, mcp, tool_search):
+    config = written(home / "mcp.json", json.dumps({"mcpServers": {"tracker": mcp}}))
+    variables = {
+        "ANTHROPIC_AUTH_TOKEN": TOKEN,
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        "CLAUDE_CODE_MAX_RETRIES": "0",
+    }
+    for size in ("HAIKU", "SONNET", "OPUS"):
+        variables[f"ANTHROPIC_DEFAULT_{size}_MODEL"] = route.model
+    if not tool_search:
+        variables["ENABLE_TOOL_SEARCH"] = "false"
+    if route.base_url:
+        variables["ANTHROPIC_BASE_URL"] = route.base_url
+    else:  # as the providers' guides have it, where it would override ours
+        settings = {"env": {"ANTHROPIC_BASE_URL": f"{DEEPSEEK}/anthropic"}}
+        written(home / ".claude" / "settings.json", json.dumps(settings))
+    command = [next(MODULES.glob("@anthropic-ai/claude-code-linux-*64/claude"))]
+    command += ["-p", f"Go on. [[turn {turn}]]", "--model", route.model]
+    command += ["--mcp-config", config, "--permission-mode", "default"]
+    command += ["--allowedTools", "Bash,CronList,mcp__tracker"]
+    command += ["--output-format", "stream-json", "--verbose"]
+    return [*command, "--continue"] if turn else command, variables
+
+
+def pi(route, turn, home, mcp, tool_search):
+    servers = {"mcpServers": {"tracker": {**mcp, "exposure": "deferred"}}}
+    written(home / ".pi" / "agent" / "mcp.json", json.dumps(servers))
+    command = [MODULES / ".bin" / "pi", "--model", route.model, "--mode", "json"]
+    command += ["-p", f"Go on. [[turn {turn}]]"]
+    variables = {"DEEPSEEK_API_KEY": "sk-dummy-0123456789", "PI_OFFLINE": "1"}
+    return [*command, "--continue"] if turn else command, variables
