@@ -8,6 +8,7 @@ import contextlib
 import http.client
 import itertools
 import multiprocessing
+import re
 import statistics
 import tempfile
 import threading
@@ -107,7 +108,7 @@ def speed(proxies, arguments):
     for dialect in dialects.WRAPPING:
         for label, requests, fewer, of_stall in cases(dialect):
             label = f"{dialect.name.title()}: {label}"
-            if arguments.only.lower() in label.lower():
+            if re.search(arguments.only, label, re.IGNORECASE):
                 compare(label, proxies, requests, arguments.rounds // fewer, of_stall)
     log = proxies[1].log
     assert "first request rewritten" in log and "untouched" not in log, log[-2000:]
@@ -141,7 +142,7 @@ def both_proxies(provider_url, script):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=61)
-    parser.add_argument("--only", default="", help="cases whose label has this text")
+    parser.add_argument("--only", default="", help="cases whose label matches this")
     parser.add_argument("--requests", type=int, default=20_000, help="for memory")
     parser.add_argument("--latency-only", action="store_true")
     parser.add_argument(

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from mitm_stable_tools.core import ledger
+from mitm_stable_tools.core import ledger, store
 from tests.support.rewriting import Rewriting, assert_extends, assert_nothing_hidden
 from tests.support.wire import BASE, FIRST, LOADED, names, request, tool, user
 
@@ -44,13 +44,15 @@ def test_entries_expire_with_their_texts(path, monkeypatch):
 
 
 def test_the_oldest_entries_go_when_it_is_full(path, monkeypatch):
-    monkeypatch.setattr(ledger, "LEDGER_BYTES", 400_000)
+    monkeypatch.setattr(store, "LEDGER_BYTES", 400_000)
     rewrite = Rewriting(path)
     for number in range(200):
         rewrite(request([user(str(number))], [*BASE, tool("Big", f"{number} " * 5000)]))
     before = rewrite(FIRST)
     rewrite.ledger.close()
-    assert path.stat().st_size < 500_000
+    assert (
+        path.stat().st_size < 400_000 + 1_200_000
+    )  # of 4 MB; it is tidied once a megabyte
     assert_extends(before, once(path, LOADED))
 
 

@@ -105,15 +105,9 @@ def test_splicing_equals_reading_afresh(dialect, data, style, steps):
 
 
 def parses(monkeypatch):
+    """The size of each value that is parsed from now on."""
     sizes = []
-    value = cursor.Cursor.value
-
-    def counting(self):
-        raw, parsed = value(self)
-        sizes.append(len(raw))
-        return raw, parsed
-
-    monkeypatch.setattr(cursor.Cursor, "value", counting)
+    monkeypatch.setattr(cursor, "_check_depth", lambda raw, _: sizes.append(len(raw)))
     return sizes
 
 
@@ -132,7 +126,7 @@ def test_only_the_tail_is_parsed_even_with_conversations_interleaved(monkeypatch
 
 
 def test_what_is_kept_is_bounded(monkeypatch):
-    monkeypatch.setattr(reader, "KNOWN_BYTES", 300_000)
+    monkeypatch.setattr(reader, "KNOWN_BYTES", 450_000)
     rewrite = Rewriting()
     for scope in "abc":
         rewrite(request(long_history("x")), scope)

@@ -10,7 +10,8 @@ from functools import cached_property, lru_cache
 from itertools import islice
 from typing import Any
 
-from .entry import Entry, Role, mark_of
+from .entry import MARK, Entry, Role, mark_of
+from .index import Index
 from .jsontext import Object, dumps, loads, utf8
 from .tools import Tools
 
@@ -93,6 +94,7 @@ class Item:
 class Body:
     members: dict[str, Member]  # in the client's order; the history's is a stand-in
     items: list[Item]
+    index: Index
 
     def get(self, key: str) -> Any:
         member = self.members.get(key)
@@ -131,7 +133,7 @@ class Conversation:
     @cached_property
     def marks(self) -> bytes:
         """Of the entries after the head."""
-        return b"".join([item.mark for item in self.items[self.head.length :]])
+        return self.body.index.marks[self.head.length * MARK.size :]
 
     @cached_property
     def last_replies(self) -> list[int]:

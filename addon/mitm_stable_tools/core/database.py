@@ -23,7 +23,7 @@ class Format(NamedTuple):
     file_name: str
     application_id: int
     migrations: tuple[str, ...]  # the nth makes version n out of the one before
-    on_open: Callable[[sqlite3.Connection], None]
+    tidy: Callable[[sqlite3.Connection], None]  # drops what is too old or too much
     consequence: str  # of an outage
 
 
@@ -45,7 +45,7 @@ def version_of(db: sqlite3.Connection, format: Format) -> int:
 
 
 def connect(location: str, format: Format) -> sqlite3.Connection:
-    db = sqlite3.connect(location, timeout=_LOCK_WAIT_SECONDS)
+    db = sqlite3.connect(location, timeout=_LOCK_WAIT_SECONDS, check_same_thread=False)
     try:
         version = version_of(db, format)
         db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
@@ -57,7 +57,7 @@ def connect(location: str, format: Format) -> sqlite3.Connection:
                 COMMIT;"""
             )
         with db:
-            format.on_open(db)
+            format.tidy(db)
     except sqlite3.Error:
         db.close()
         raise

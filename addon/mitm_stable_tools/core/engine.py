@@ -17,7 +17,7 @@ from .replies.reply import Reply
 from .settings import Settings
 from .splice import writer
 from .splice.prefixes import Prefixes
-from .splice.reader import Known, Reader
+from .splice.reader import Reader
 from .stabilisers import catalog
 from .wire import Wire
 from .wires import wires_at
@@ -79,28 +79,25 @@ class Engine:
         found = _read(self._reader, body, route, settings)
         if found is None:
             return None
-        wire, conversation, known = found
-
-        seed = f"{wire.name} {route.scope}"
-        known.prefixes = Prefixes(seed, conversation, known.prefixes)
+        wire, conversation, prefixes = found
         model = model_at(conversation.head.model, route, wire.marks_deferred)
-        opening = known.prefixes[_opening_length(conversation)].hex()
+        opening = prefixes[_opening_length(conversation)].hex()
         outcome = Outcome(
             wire, model, settings, route.scope, opening, conversation, conversation
         )
         self.ledger.begin()
         if outcome.has_tools:
             try:
-                self._rewrite(outcome, seed, known.prefixes)
+                self._rewrite(outcome, prefixes)
             except Unsupported as refusal:
                 outcome.refusal = str(refusal)
         return outcome
 
-    def _rewrite(self, outcome: Outcome, seed: str, prefixes: Prefixes) -> None:
+    def _rewrite(self, outcome: Outcome, prefixes: Prefixes) -> None:
         wire = outcome.wire
         sent = outcome.sent
         names = catalog.search_tools(outcome.settings)
-        searches = find_searches(sent.items, names, wire.marks_deferred)
+        searches = find_searches(sent.body, names, wire.marks_deferred)
         request = Request(wire, sent, outcome.model, outcome.settings, searches)
         if catalog.is_handled_elsewhere(request):
             return
@@ -110,17 +107,14 @@ class Engine:
             raise Unsupported("there is no conversation yet")
 
         last_load = max((each.at for each in searches if each.loaded), default=-1)
-        draft = planner.plan(
-            request, Page(self.ledger, seed, sent, prefixes, last_load)
-        )
+        draft = planner.plan(request, Page(self.ledger, sent, prefixes, last_load))
         if draft is None:
             return
         outcome.planned = True
         if not draft.edits:
             return
-        forwarded = writer.edited(wire, sent.body, draft.edits)
-        outcome.forwarded = Conversation(forwarded, wire.head(forwarded))
-        outcome.body = writer.serialised(forwarded)
+        outcome.forwarded = writer.edited(wire, sent, draft.edits)
+        outcome.body = writer.serialised(outcome.forwarded.body)
         outcome.wrapped = draft.wrapped
         outcome.announced = draft.announced
         outcome.removed = draft.removed
@@ -137,7 +131,7 @@ def read_alone(body: bytes, path: str) -> tuple[Wire, Conversation]:
 
 def _read(
     reader: Reader, body: bytes, route: Route, settings: Settings
-) -> tuple[Wire, Conversation, Known] | None:
+) -> tuple[Wire, Conversation, Prefixes] | None:
     wires = wires_at(route.path)
     if not wires:
         return None
@@ -154,8 +148,13 @@ def _read(
     request = pieces.body(wires[0].history, wires[0].entry)
     wire = next(wire for wire in wires if wire.claims(request))
     conversation = Conversation(request, wire.head(request))
-    known = reader.keep(endpoint, pieces, request, len(body))
-    return wire, conversation, known
+
+    prefixes = Prefixes(f"{wire.name} {route.scope}", conversation.head.length)
+    if pieces.opening and pieces.opening.prefixes:
+        prefixes.adopt(pieces.opening.prefixes, pieces.shared)
+    prefixes.extend(request.items)
+    reader.keep(endpoint, pieces, request, body).prefixes = prefixes
+    return wire, conversation, prefixes
 
 
 def _opening_length(conversation: Conversation) -> int:

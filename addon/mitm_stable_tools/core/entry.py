@@ -64,7 +64,7 @@ class Mark(NamedTuple):
     role: int
 
 
-MARK = struct.Struct("6I")
+MARK = struct.Struct("<6I")
 
 
 def mark_of(entry: Entry, turn: bytes) -> bytes:

@@ -43,7 +43,7 @@ FORMAT = Format(
     file_name="stable-tools-history.sqlite3",
     application_id=0x53544248,
     migrations=(_VERSION_1,),
-    on_open=_expire,
+    tidy=_expire,
     consequence="`status` and `why` may lack these requests",
 )
 FILE_NAME = FORMAT.file_name

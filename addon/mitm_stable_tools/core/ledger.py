@@ -4,18 +4,21 @@ Every plan is saved in memory, and on disk when the disk allows.
 """
 
 import time
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
+from itertools import batched
 from pathlib import Path
+from sqlite3 import Connection
 from zlib import crc32
 
 from . import store
 from .conversation import Conversation
-from .database import Database, connect
+from .database import Database
 from .entry import MARK
 from .jsontext import digest, utf8
-from .limits import LEDGER_BYTES, LEDGER_MEMORY_BYTES
+from .memory import Memory
 from .plan import Plan, Traits
 from .splice.prefixes import Prefixes
 from .stabilisers import billing_line
@@ -23,6 +26,9 @@ from .store import Found, Row
 from .wrapper.nudge import before_nudge
 
 FILE_NAME = store.FORMAT.file_name
+_TIDY_BYTES = 2**20  # saved between two looks at the limits
+_ROW_BYTES = 1000  # with its indexes
+_PREFIXES_A_QUERY = 500
 _PLANS_COMPARED = 128
 _CATALOGS_COMPARED = 16
 _CACHE_LIFE_SECONDS = 86400
@@ -30,8 +36,9 @@ _CACHE_LIFE_SECONDS = 86400
 
 class Ledger:
     def __init__(self, path: Path | None = None) -> None:
-        self._memory = connect(":memory:", store.FORMAT)
+        self._memory = Memory()
         self._disk: Database | None = None
+        self._untidy = 0
         if path:
             self.keep_in(path)
 
@@ -47,15 +54,14 @@ class Ledger:
         if self._disk:
             self._disk.close()
 
-    def knows(self, prefix: bytes) -> bool:
-        if store.knows(self._memory, prefix):
-            return True
-        return bool(
-            self._disk and self._disk.read(lambda db: store.knows(db, prefix), False)
-        )
+    def known_among(self, prefixes: list[bytes]) -> set[bytes]:
+        known = self._memory.known_among(prefixes)
+        if self._disk:
+            known |= self._disk.read(lambda db: store.known_among(db, prefixes), set())
+        return known
 
     def find(self, prefix: bytes, traits: str, limit: int) -> list[Found]:
-        found = store.find(self._memory, prefix, traits, limit)
+        found = self._memory.find(prefix, traits, limit)
         if self._disk and len(found) < limit:
             found += self._disk.read(
                 lambda db: store.find(db, prefix, traits, limit), []
@@ -64,10 +70,8 @@ class Ledger:
 
     def save(self, prefix: bytes, key: str, plan: Plan) -> None:
         row = Row.of(plan)
-        with self._memory:
-            store.save(self._memory, prefix, key, row, LEDGER_MEMORY_BYTES)
-        if self._disk:
-            self._disk.write(lambda db: store.save(db, prefix, key, row, LEDGER_BYTES))
+        self._memory.save(prefix, key, row)
+        self._write(lambda db: store.save(db, prefix, key, row), row.size)
 
     def just_upgraded(self) -> bool:
         """Whether a provider may still have cached what an earlier release sent."""
@@ -81,8 +85,15 @@ class Ledger:
         return self._disk.read(lambda db: store.accepted(db, conversation), None)
 
     def save_accepted(self, fingerprints: dict[str, bytes]) -> None:
-        if self._disk:
-            self._disk.write(lambda db: store.save_accepted(db, fingerprints))
+        size = sum(map(len, fingerprints.values()))
+        self._write(lambda db: store.save_accepted(db, fingerprints), size)
+
+    def _write(self, change: Callable[[Connection], None], size: int) -> None:
+        if self._disk and self._disk.write(change):
+            self._untidy += size + _ROW_BYTES
+            if self._untidy > _TIDY_BYTES:
+                self._untidy = 0
+                self._disk.write(store.tidy)
 
 
 @dataclass
@@ -90,7 +101,6 @@ class Page:
     """The ledger, as one request sees it."""
 
     ledger: Ledger
-    seed: str  # the wire and the scope
     conversation: Conversation
     prefixes: Prefixes
     last_load: int  # the position of the last load's result; -1 with none
@@ -100,7 +110,8 @@ class Page:
         candidates = self._candidates(self.prefixes)
         if not candidates and self.conversation.head.length > 1:
             # Format 1 hashed the text of a system prompt in second place.
-            older = Prefixes(self.seed, self.conversation, head_length=1)
+            older = Prefixes(self.prefixes.seed, head_length=1)
+            older.extend(self.conversation.items)
             candidates = self._candidates(older)
         if not candidates:
             return None, 0
@@ -123,12 +134,9 @@ class Page:
         """Plans that may be the previous request's, longest first. Else older ones."""
         conversation = self.conversation
         candidates: list[tuple[Found, int]] = []
-        for length in range(len(conversation.items), conversation.head.length, -1):
+        for length, prefix in self._known_prefixes(prefixes):
             if candidates and length < conversation.shortest_predecessor:
                 break
-            prefix = prefixes[length]
-            if not self.ledger.knows(prefix):
-                continue
             traits = self._traits(length)
             same = self.ledger.find(prefix, ":".join(traits), 1)
             if same and self.last_load < length:  # nothing can be closer
@@ -138,6 +146,17 @@ class Page:
             found = same + self.ledger.find(prefix, required, _PLANS_COMPARED)
             candidates += [(each, length) for each in found]
         return candidates
+
+    def _known_prefixes(self, prefixes: Prefixes) -> Iterator[tuple[int, bytes]]:
+        """Longest first. The usual request needs only the first, small query."""
+        conversation = self.conversation
+        lengths = range(len(conversation.items), conversation.head.length, -1)
+        near = len(conversation.items) - conversation.shortest_predecessor + 1
+        for part in (lengths[:near], lengths[near:]):
+            for batch in batched(part, _PREFIXES_A_QUERY):
+                hashes = {length: prefixes[length] for length in batch}
+                known = self.ledger.known_among(list(hashes.values()))
+                yield from (each for each in hashes.items() if each[1] in known)
 
     def _distance(self, found: Found, length: int) -> tuple[int, ...]:
         traits = self._traits(length)
@@ -165,4 +184,4 @@ class Page:
 
     @property
     def _catalogs_prefix(self) -> bytes:
-        return sha256(f"catalogs {self.seed}".encode()).digest()
+        return sha256(f"catalogs {self.prefixes.seed}".encode()).digest()

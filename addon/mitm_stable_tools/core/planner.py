@@ -1,5 +1,9 @@
 """Decides what to change in a request: first its tools, then each stabiliser's part."""
 
+import math
+from bisect import bisect_left
+from functools import lru_cache
+
 from .draft import Draft, Request
 from .entry import REMINDER_TAGS
 from .jsontext import loads, spell
@@ -15,7 +19,7 @@ from .stabilisers import (
     reused_catalog,
     thinking,
 )
-from .wire import Note
+from .wire import Edit, Note
 from .wrapper import nudge, wording
 from .wrapper.announce import announce
 
@@ -114,21 +118,27 @@ def _set_tools(draft: Draft) -> None:
 
 def _wrap_calls(draft: Draft) -> None:
     """Each call to a name outside the catalog, even one made before its load."""
-    items = draft.request.conversation.items
-    direct = set(draft.told.listed)
+    body = draft.request.conversation.body
+    direct_from = dict.fromkeys(draft.told.listed, 0)
     for tool in draft.request.tools.hosted:
-        direct.update([tool.name, *tool.members])
-    for at, item in enumerate(items):
-        if item.declares:
-            direct.update(item.declares)
-        if item.references:
-            draft.edits.amend(at, spell_references=True)
-        for _, name in item.calls:
-            if name not in direct:
-                calls = enumerate(item.calls)
-                wrap = [index for index, (_, each) in calls if each not in direct]
-                draft.edits.amend(at, wrap=tuple(wrap))
-                break
+        direct_from |= dict.fromkeys([tool.name, *tool.members], 0)
+    for at in body.index.declaring:
+        for name in body.items[at].declares:
+            direct_from.setdefault(name, at)
+
+    wrapped: dict[int, tuple[str, ...]] = {}
+    for name, callers in body.index.callers.items():
+        for at in callers[: bisect_left(callers, direct_from.get(name, math.inf))]:
+            wrapped[at] = (*wrapped.get(at, ()), name)
+    for at, names in wrapped.items():
+        draft.edits.entries[at] = _wrapping(names)
+    for at in body.index.referring:
+        draft.edits.amend(at, spell_references=True)
+
+
+@lru_cache(maxsize=256)
+def _wrapping(names: tuple[str, ...]) -> Edit:
+    return Edit(wrap=frozenset(names))
 
 
 def _set_system(draft: Draft, is_new_catalog: bool) -> str:

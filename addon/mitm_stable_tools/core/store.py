@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from .database import Damaged, Format
 from .jsontext import digest, dumps, loads
-from .limits import FINGERPRINTS, LEDGER_DAYS
+from .limits import FINGERPRINTS, LEDGER_BYTES, LEDGER_DAYS
 from .plan import Plan, Told, Traits
 
 _SWEEP = """
@@ -48,9 +48,15 @@ def _expiry() -> float:
     return time.time() - LEDGER_DAYS * 86400
 
 
-def _expire(db: Connection) -> None:
+def tidy(db: Connection) -> None:
     db.execute("DELETE FROM entries WHERE used < ?", (_expiry(),))
-    db.execute("DELETE FROM accepted WHERE used < ?", (_expiry(),))
+    db.execute(
+        """DELETE FROM accepted WHERE used < ? OR used <=
+        (SELECT used FROM accepted ORDER BY used DESC LIMIT 1 OFFSET ?)""",
+        (_expiry(), FINGERPRINTS),
+    )
+    while _size(db) > LEDGER_BYTES and _drop_oldest(db):
+        pass
 
 
 FORMAT = Format(
@@ -58,7 +64,7 @@ FORMAT = Format(
     file_name="stable-tools-ledger.sqlite3",
     application_id=0x5354424C,
     migrations=(_VERSION_1, _VERSION_2),
-    on_open=_expire,
+    tidy=tidy,
     consequence="going on from memory, so a restart may cost a cache miss",
 )
 
@@ -83,10 +89,20 @@ class Row(NamedTuple):
         told = dumps(fields)
         return cls((digest(plan.catalog), plan.catalog), (digest(told), told))
 
+    @property
+    def size(self) -> int:
+        return len(self.catalog[1]) + len(self.told[1])
 
-def knows(db: Connection, prefix: bytes) -> bool:
-    query = "SELECT 1 FROM entries WHERE prefix = ? LIMIT 1"
-    return db.execute(query, (prefix,)).fetchone() is not None
+    def found(self, key: str) -> Found:
+        tools, deeds, system, *_ = f"{key}::".split(":")  # format 1 has only the first
+        plan = Plan(self.catalog[1], Told.model_validate(loads(self.told[1])))
+        return Found(Traits(tools, deeds, system), plan)
+
+
+def known_among(db: Connection, prefixes: list[bytes]) -> set[bytes]:
+    places = ",".join("?" * len(prefixes))
+    query = f"SELECT DISTINCT prefix FROM entries WHERE prefix IN ({places})"
+    return {prefix for (prefix,) in db.execute(query, prefixes)}
 
 
 def find(db: Connection, prefix: bytes, traits: str, limit: int) -> list[Found]:
@@ -100,38 +116,31 @@ def find(db: Connection, prefix: bytes, traits: str, limit: int) -> list[Found]:
         LEFT JOIN texts c ON c.digest = catalog LEFT JOIN texts t ON t.digest = told""",
         (prefix, traits, traits + "~", limit),
     ).fetchall()
-    found = []
-    for key, catalog_digest, catalog, told_digest, told in rows:
-        tools, deeds, system, *_ = f"{key}::".split(":")
-        fields = loads(_checked(told_digest, told))
-        plan = Plan(_checked(catalog_digest, catalog), Told.model_validate(fields))
-        found.append(Found(Traits(tools, deeds, system), plan))
-    return found
+    return [
+        Row(_checked(*texts[:2]), _checked(*texts[2:])).found(key)
+        for key, *texts in rows
+    ]
 
 
-def _checked(expected: str, body: object) -> bytes:
+def _checked(expected: str, body: object) -> tuple[str, bytes]:
     if not isinstance(body, bytes) or digest(body) != expected:
         raise Damaged("a stored text does not match its digest")
-    return body
+    return expected, body
 
 
-def save(db: Connection, prefix: bytes, key: str, row: Row, max_bytes: int) -> None:
+def save(db: Connection, prefix: bytes, key: str, row: Row) -> None:
     db.executemany("INSERT OR IGNORE INTO texts VALUES (?, ?)", row)
     db.execute(
         """INSERT INTO entries VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
         SET catalog = excluded.catalog, told = excluded.told, used = excluded.used""",
         (prefix, key, row.catalog[0], row.told[0], time.time()),
     )
-    _drop_oldest(db, before=_expiry())
-    while _size(db) > max_bytes and _drop_oldest(db, before=float("inf")):
-        pass
 
 
-def _drop_oldest(db: Connection, before: float) -> int:
+def _drop_oldest(db: Connection) -> int:
     return db.execute(
         """DELETE FROM entries WHERE (prefix, tool_set) IN
-        (SELECT prefix, tool_set FROM entries WHERE used < ? ORDER BY used LIMIT 4)""",
-        (before,),
+        (SELECT prefix, tool_set FROM entries ORDER BY used LIMIT 4)"""
     ).rowcount
 
 
@@ -155,9 +164,4 @@ def save_accepted(db: Connection, fingerprints: dict[str, bytes]) -> None:
     db.executemany(
         "INSERT OR REPLACE INTO accepted VALUES (?, ?, ?)",
         [(key, time.time(), stored) for key, stored in fingerprints.items()],
-    )
-    db.execute(
-        """DELETE FROM accepted WHERE used <=
-        (SELECT used FROM accepted ORDER BY used DESC LIMIT 1 OFFSET ?)""",
-        (FINGERPRINTS,),
     )

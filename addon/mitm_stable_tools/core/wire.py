@@ -24,7 +24,7 @@ class Note(NamedTuple):
 class Edit(NamedTuple):
     """All that changes in one entry."""
 
-    wrap: tuple[int, ...] = ()  # which of its calls become the wrapper's
+    wrap: frozenset[str] = frozenset()  # its calls of these become the wrapper's
     notes: tuple[Note, ...] = ()
     spell_references: bool = False
     demote: bool = False  # from a system message to a user's reminder

@@ -121,26 +121,31 @@ class Relay:
             headers["transfer-encoding"] = "chunked"
 
     def _stream(self, chunk: bytes) -> list[bytes]:
-        if self._state is State.FAILED or (not chunk and internals.stream_goes_on()):
+        state = self._state
+        if state is State.FAILED or (not chunk and internals.stream_goes_on()):
             return []
         out = chunk
-        if self._reply and self._state is not State.PASSING:
+        if self._reply and state is not State.PASSING:
             try:
-                out = self._read(self._reply, chunk)
+                data = self._inflater.feed(chunk) if self._inflater.active else chunk
+                read = self._reply.feed(data) if chunk else self._reply.end()
+                if state is State.UNWRAPPING:
+                    out = read
+                    if self._keep:
+                        self._store(self._received, data)
             except Exception as error:
-                if message := self._fail(error):
-                    out = b"\n\n" + self._reply.format.error_event(message)
-                    if self._flow.killable:
-                        self._flow.kill()  # withholds the body's proper end
-        self._store(self._sent, out)
+                out = self._failure_event(self._reply, error) or chunk
+        if self._keep:
+            self._store(self._sent, out)
         return [out] if out else []
 
-    def _read(self, reply: Reply, chunk: bytes) -> bytes:
-        data = self._inflater.feed(chunk)
-        if self._state is State.UNWRAPPING:
-            self._store(self._received, data)
-        out = reply.feed(data) if chunk else reply.end()
-        return out if self._state is State.UNWRAPPING else chunk
+    def _failure_event(self, reply: Reply, error: Exception) -> bytes:
+        message = self._fail(error)
+        if not message:
+            return b""
+        if self._flow.killable:
+            self._flow.kill()  # withholds the body's proper end
+        return b"\n\n" + reply.format.error_event(message)
 
     def _read_collected(self) -> bytes | None:
         response = self._response
@@ -177,8 +182,6 @@ class Relay:
         return f"stable-tools: {self._problem}"
 
     def _store(self, body: bytearray, data: bytes) -> None:
-        if not self._keep:
-            return
         if len(body) < RECORDED_REPLY_BYTES:
             body += data
         elif not self._problem:

@@ -1,5 +1,8 @@
 """The hooks, in the order of a request's life: rewrite, relay, report."""
 
+import asyncio
+from functools import partial
+
 from mitmproxy import ctx, http
 
 from ..core.engine import Engine, read_alone, unwrapping_of
@@ -7,6 +10,7 @@ from ..core.limits import MIB, REQUEST_BYTES, Unsupported
 from ..core.replies.reply import Reply
 from ..core.wires import wires_at
 from . import internals
+from .aside import aside
 from .compression import inflated
 from .credentials import route_of
 from .exchange import Exchange
@@ -17,6 +21,7 @@ from .relay import Relay
 from .reporter import Reporter
 from .saving import flows_are_kept
 
+_LARGE_BYTES = 2 * MIB
 _OF_THE_REPLY = {"calls", "usage", "finding", "verdict", "problem", "aborted"}
 
 
@@ -27,6 +32,7 @@ class Rewriter:
         self._options = options
         self._reporter = reporter
         self._engine = Engine(options.ledger)
+        self._turn = asyncio.Lock()  # the core serves one request at a time
         self._open: dict[str, Exchange] = {}
         self._passing: dict[str, Relay] = {}  # other traffic's event streams
 
@@ -35,14 +41,15 @@ class Rewriter:
         # not fault them in anew for each request.
         bytes(31 * MIB)
 
-    def request(self, flow: http.HTTPFlow) -> None:
+    async def request(self, flow: http.HTTPFlow) -> None:
         request = flow.request
         if not (flow.live and ctx.options.stable_tools):  # what -r reads is not live
             return
         if request.method != "POST" or not wires_at(request.path):
             return
         try:
-            exchange = self._begin(flow)
+            async with self._turn:
+                exchange = await self._begin(flow)
         except Exception as error:
             cause = error if isinstance(error, Unsupported) else describe_bug(error)
             self._reporter.totals.unread += 1
@@ -67,8 +74,9 @@ class Rewriter:
         if response.status_code < 300:
             self._reporter.accept(exchange)
 
-    def response(self, flow: http.HTTPFlow) -> None:
-        self._close(flow.id, flow.error.msg if flow.error else "")
+    async def response(self, flow: http.HTTPFlow) -> None:
+        async with self._turn:
+            self._close(flow.id, flow.error.msg if flow.error else "")
 
     error = response
 
@@ -77,7 +85,7 @@ class Rewriter:
             for flow_id in [*self._open, *self._passing]:
                 self._close(flow_id, "the proxy stopped")
 
-    def _begin(self, flow: http.HTTPFlow) -> Exchange | None:
+    async def _begin(self, flow: http.HTTPFlow) -> Exchange | None:
         request = flow.request
         if request.stream:
             raise Unsupported("mitmproxy streamed it (stream_large_bodies)")
@@ -86,7 +94,10 @@ class Rewriter:
             return _replayed(flow, record)
 
         body = inflated(request, REQUEST_BYTES)
-        outcome = self._engine.process(body, route_of(request), self._options.settings)
+        work = partial(
+            self._engine.process, body, route_of(request), self._options.settings
+        )
+        outcome = await aside(work) if len(body) > _LARGE_BYTES else work()
         if outcome is None:
             return None
         exchange = Exchange(flow, Record(Summary.of(outcome)), outcome.reply())

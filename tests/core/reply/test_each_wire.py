@@ -62,13 +62,16 @@ def test_any_calls_under_any_chunking(dialect, data, wanted, size, line_end):
 @each_wire
 def test_a_stream_that_dies_anywhere_gives_the_whole_call_or_none(dialect):
     events = dialect.reply(CALL, size=9)
+    complete = 0
     for length in range(len(events)):
         sent = "".join(text for *_, text in dialect.calls(b"".join(events[:length])))
         for _, name, text in dialect.calls(
             unwrapped(events[:length], wire=dialect.name)
         ):
-            can_run = name != WRAPPER and parse_object(text) is not None
-            assert can_run == (sent == CALL[2])
+            if name != WRAPPER and parse_object(text) is not None:
+                assert (sent, json.loads(text)) == (CALL[2], ARGUMENTS)
+                complete += 1
+    assert complete
 
 
 @each_wire

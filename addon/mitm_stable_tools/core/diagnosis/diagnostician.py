@@ -161,7 +161,7 @@ class _Side:
             start = dumps([outcome.opening, current.system])
             current.conversation = digest(start)[:_ID_LENGTH]
         compared = [previous] if previous and not found else candidates + earlier
-        uncached = saving.uncached(current, compared, outcome.model)
+        uncached = saving.uncached(current, compared, outcome)
         return Comparison(current, previous, found, uncached)
 
 

@@ -53,7 +53,7 @@ class Fingerprint:
 
     @cached_property
     def roles(self) -> bytes:
-        return bytes(self.column("role").tolist())
+        return self.marks[MARK.size - 4 :: MARK.size]  # the low byte of each
 
     @cached_property
     def head_tokens(self) -> int:

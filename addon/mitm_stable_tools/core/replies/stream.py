@@ -69,9 +69,9 @@ class StreamedReply:
         return _matching(_ERROR, self._with_error)
 
     def _block(self, block: bytes) -> bytes:
-        if _USAGE.search(block):
+        if b'"usage"' in block and _USAGE.search(block):
             self._with_usage[1:] = [block]
-        if _ERROR.search(block):
+        if b'"error"' in block and _ERROR.search(block):
             self._with_error = block
         return self._rewriter.block(block) if self._rewriter else block
 

@@ -8,10 +8,17 @@ import codecs
 import re
 from typing import Any
 
+import orjson
+
 from ..jsontext import PLAIN, not_json
 from ..limits import NESTING, too_deep
 
 _SPACE = re.compile(rb"[ \t\r\n]*")
+_PLAIN_KEY = re.compile(rb'"(\w*)"[ \t\r\n]*:[ \t\r\n]*')
+_AFTER_ENTRY = re.compile(rb"[ \t\r\n]*([,\]])[ \t\r\n]*")
+_LIKELY_END = re.compile(rb'\}, ?\{"')
+_LIKELY_ENDS = 4
+_LONGEST_GUESS = 65536  # bytes
 _FIRST_WINDOW = 4096
 _GROWTH = 16
 
@@ -47,6 +54,47 @@ class Cursor:
         if self.at != len(self.body):
             raise not_json(ValueError("there is more after its end"))
 
+    def key(self) -> str:
+        """A member's key. Steps over the colon too."""
+        if plain := _PLAIN_KEY.match(self.body, self.at):
+            self._step(plain.end() - self.at)
+            return plain[1].decode()
+        _, key = self.value()
+        if not isinstance(key, str):
+            raise not_json(ValueError("a key is not a string"))
+        self.expect(b":")
+        return key
+
+    def next_in_list(self) -> bool:
+        """Steps over a comma, or over the list's end."""
+        found = _AFTER_ENTRY.match(self.body, self.at)
+        if not found:
+            raise not_json(ValueError("expecting ',' or ']'"))
+        self._step(found.end() - self.at)
+        return found[1] == b","
+
+    def entry(self) -> tuple[bytes, Any]:
+        """As `value`, but faster for an object in a list of objects.
+
+        orjson takes only whole documents, so it is given each likely end in turn. Only
+        the true one parses.
+        """
+        end = self.at
+        for _ in range(_LIKELY_ENDS):
+            found = _LIKELY_END.search(self.body, end, self.at + _LONGEST_GUESS)
+            if not found:
+                break
+            end = found.start() + 1
+            raw = self.body[self.at : end]
+            try:
+                value = orjson.loads(raw)
+            except orjson.JSONDecodeError:
+                continue
+            _check_depth(raw, value)
+            self.at = end
+            return raw, value
+        return self.value()
+
     def value(self) -> tuple[bytes, Any]:
         """The next value's bytes, and the value."""
         if self._decoded_at != self.at:  # known bytes were skipped
@@ -60,8 +108,7 @@ class Cursor:
         self._index = end
         self.at += len(raw)
         self._decoded_at = self.at
-        if len(raw) > NESTING * 2:
-            _check_depth(value)
+        _check_depth(raw, value)
         return raw, value
 
     def _step(self, ascii_bytes: int) -> None:
@@ -96,15 +143,21 @@ class Cursor:
         return value, end
 
 
-def _check_depth(value: Any) -> None:
-    level = [value] if type(value) in (dict, list) else []
-    for _ in range(NESTING):
-        if not level:
+def _check_depth(raw: bytes, value: Any) -> None:
+    if len(raw) <= 2 * NESTING:
+        return
+    level = [value]
+    for _ in range(NESTING + 1):
+        below: list[Any] = []
+        is_flat = True
+        for each in level:
+            if type(each) is dict:
+                below += each.values()
+                is_flat = False
+            elif type(each) is list:
+                below += each
+                is_flat = False
+        if is_flat:
             return
-        level = [
-            child
-            for holder in level
-            for child in (holder.values() if type(holder) is dict else holder)
-            if type(child) in (dict, list)
-        ]
+        level = below
     raise too_deep()

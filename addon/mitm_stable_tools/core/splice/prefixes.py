@@ -2,44 +2,31 @@
 
 from hashlib import sha256
 
-from ..conversation import Conversation
+from ..conversation import Item
 
 # The system prompt and a leading list of tools change while a conversation lasts.
 _HEAD_TURN = b"\0system\0\0"
 
 
 class Prefixes:
-    """A hash of each prefix. Those that an `earlier` request shares are not redone."""
+    """A hash of each prefix."""
 
-    def __init__(
-        self,
-        seed: str,
-        conversation: Conversation,
-        earlier: "Prefixes | None" = None,
-        head_length: int | None = None,
-    ) -> None:
-        if head_length is None:
-            head_length = conversation.head.length
-        self._seed = seed
-        self._turns = [item.turn for item in conversation.items]
-        self._turns[:head_length] = [_HEAD_TURN] * head_length
+    def __init__(self, seed: str, head_length: int) -> None:
+        self.seed = seed
+        self._head_length = head_length
         self._states = [sha256(seed.encode())]
-        if earlier and earlier._seed == seed:
-            self._states = earlier._states[: _shared(earlier._turns, self._turns) + 1]
+
+    def adopt(self, earlier: "Prefixes", shared: int) -> None:
+        """Takes over the work on the first entries of an earlier request."""
+        if (earlier.seed, earlier._head_length) == (self.seed, self._head_length):
+            self._states = earlier._states[: shared + 1]
+
+    def extend(self, items: list[Item]) -> None:
         state = self._states[-1]
-        for turn in self._turns[len(self._states) - 1 :]:
+        for at in range(len(self._states) - 1, len(items)):
             state = state.copy()
-            state.update(turn)
+            state.update(_HEAD_TURN if at < self._head_length else items[at].turn)
             self._states.append(state)
 
     def __getitem__(self, length: int) -> bytes:
         return self._states[length].digest()
-
-
-def _shared(old: list[bytes], new: list[bytes]) -> int:
-    if new[: len(old)] == old:
-        return len(old)
-    for at, (before, after) in enumerate(zip(old, new, strict=False)):
-        if before != after:
-            return at
-    return len(new)

@@ -1,18 +1,26 @@
 """Applies edits. Whatever they do not touch keeps the client's own bytes."""
 
-from ..conversation import Body, Item
+from ..conversation import Body, Conversation, Item
+from ..entry import MARK
+from ..index import Index
 from ..jsontext import dumps, loads
 from ..wire import Edit, Edits, Wire
 from .reader import HISTORY
 
 
-def edited(wire: Wire, body: Body, edits: Edits) -> Body:
-    items = list(body.items)
+def edited(wire: Wire, sent: Conversation, edits: Edits) -> Conversation:
+    items = list(sent.items)
+    marks = bytearray(sent.body.index.marks)
     for at, edit in edits.entries.items():
         items[at] = _edited_item(wire, items[at], edit)
+        marks[at * MARK.size : (at + 1) * MARK.size] = items[at].mark
     for at in sorted(edits.inserts, reverse=True):
-        items[at:at] = [Item.of(entry, wire.entry) for entry in edits.inserts[at]]
-    return Body(body.members | edits.members, items)
+        added = [Item.of(entry, wire.entry) for entry in edits.inserts[at]]
+        items[at:at] = added
+        marks[at * MARK.size : at * MARK.size] = b"".join(item.mark for item in added)
+    # Nothing is planned for it, so it needs no positions.
+    body = Body(sent.body.members | edits.members, items, Index(bytes(marks)))
+    return Conversation(body, wire.head(body))
 
 
 def _edited_item(wire: Wire, item: Item, edit: Edit) -> Item:
@@ -25,13 +33,13 @@ def serialised(body: Body) -> bytes:
     """Joins once, since each copy of a large request takes milliseconds."""
     parts = []
     for key, member in body.members.items():
-        parts += [b",", dumps(key), b":"]
-        if member is HISTORY:
-            entries = [b","] * (2 * len(body.items) - 1)
-            entries[::2] = [item.raw for item in body.items]
-            parts += [b"[", *entries, b"]"]
-        else:
-            parts.append(member.raw)
-    parts[0] = b"{"
-    parts.append(b"}")
-    return b"".join(parts)
+        if member is not HISTORY:
+            parts.append(b"%b:%b" % (dumps(key), member.raw))
+            continue
+        entries = [item.raw for item in body.items] or [b""]
+        entries[0] = b"%b:[%b" % (dumps(key), entries[0])
+        entries[-1] += b"]"
+        parts += entries
+    parts[0] = b"{" + parts[0]
+    parts[-1] += b"}"
+    return b",".join(parts)

@@ -4,7 +4,6 @@ They go as a user's reminders instead, where they stand.
 """
 
 from ..draft import Draft
-from ..entry import Role
 from ..wrapper import wording
 
 
@@ -21,8 +20,7 @@ def keep_in_place(draft: Draft) -> None:
         start = draft.told.first_length  # those of the first request break nothing
     else:
         return
-    items = request.conversation.items
-    later = [at for at in range(start, len(items)) if items[at].role is Role.SYSTEM]
+    later = [at for at in request.conversation.body.index.system if at >= start]
     for at in later:
         draft.edits.amend(at, demote=True)
     if later:

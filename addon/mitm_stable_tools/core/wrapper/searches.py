@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from ..conversation import Item
+from ..conversation import Body, Item
 from ..entry import Content, Result
 from ..jsontext import Object, parse_object
 
@@ -29,25 +29,34 @@ class Search(NamedTuple):
 
 
 def find_searches(
-    items: list[Item], search_tools: set[str], by_reference: bool
+    body: Body, search_tools: set[str], by_reference: bool
 ) -> list[Search]:
     """With `by_reference`, any tool is a search if its result refers to tools."""
-    searches = []
-    asked: dict[str, tuple[Item, int]] = {}  # searches that await their result
-    for at, item in enumerate(items):
-        for index, (call_id, name) in enumerate(item.calls):
-            if name in search_tools:
-                asked[call_id] = (item, index)
-        if not asked and not item.references:
-            continue
-        for slot, call_id in enumerate(item.answers):
-            if call_id in asked:
-                caller, index = asked.pop(call_id)
-                selected = selected_names(caller.entry.calls[index].arguments)
-                searches.append(_read(at, slot, selected, item.entry.results[slot]))
-            elif by_reference and _refers(item.entry.results[slot].content):
-                searches.append(_read(at, slot, [], item.entry.results[slot]))
-    return searches
+    items = body.items
+    selections: dict[tuple[int, int], list[str]] = {}  # by the result's place
+    if by_reference:
+        for at in body.index.referring:
+            for slot, result in enumerate(items[at].entry.results):
+                if references_in(result.content):
+                    selections[at, slot] = []
+    for name in search_tools:
+        for at in body.index.callers.get(name, ()):
+            for call in items[at].entry.calls:
+                if call.name == name and (place := _answer_to(call.id, at, items)):
+                    selections[place] = selected_names(call.arguments)
+    return [
+        _read(at, slot, selected, items[at].entry.results[slot])
+        for (at, slot), selected in sorted(selections.items())
+    ]
+
+
+def _answer_to(call_id: str, caller: int, items: list[Item]) -> tuple[int, int] | None:
+    for at in range(caller + 1, len(items)):
+        if call_id in items[at].answers:
+            return at, items[at].answers.index(call_id)
+        if any(call_id == other for other, _ in items[at].calls):  # its id is used anew
+            break
+    return None
 
 
 def selected_names(arguments: object) -> list[str]:
@@ -65,10 +74,6 @@ def references_in(content: Content) -> list[str]:
         return []
     parts = [part for part in content if part.get("type") == "tool_reference"]
     return [str(part.get("tool_name")) for part in parts]
-
-
-def _refers(content: Content) -> bool:
-    return bool(references_in(content))
 
 
 def _read(at: int, slot: int, selected: list[str], result: Result) -> Search:

@@ -11,8 +11,8 @@ def edited(raw: Object, edit: Edit) -> Object:
     message = dict(raw)
     if edit.wrap:
         message["tool_calls"] = [
-            _wrapped(call) if index in edit.wrap else call
-            for index, call in enumerate(raw["tool_calls"])
+            _wrapped(call) if call["function"]["name"] in edit.wrap else call
+            for call in raw["tool_calls"]
         ]
     if edit.spell_references:
         message["content"] = references_spelled(message["content"], _TEXT)

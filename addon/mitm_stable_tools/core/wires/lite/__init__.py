@@ -38,9 +38,8 @@ class Lite(Wire):
 
     def head(self, body: Body) -> Head:
         found = read.head_after(body, self.tools_in(body.items[0].raw), 1)
-        found.declares_later = any(
-            _is_declaration(item.raw) for item in body.items[1:] if item.declares
-        )
+        later = [body.items[at] for at in body.index.declaring if at]
+        found.declares_later = any(_is_declaration(item.raw) for item in later)
         return found
 
     def tools_in(self, catalog: bytes) -> Tools:

@@ -15,11 +15,10 @@ def edited(raw: Object, edit: Edit) -> Object:
         return {**raw, "content": noted(content, edit.notes[0], _TEXT)}
 
     blocks = [dict(block) for block in content]
-    calls = _of_type(blocks, "tool_use")
-    for index in edit.wrap:
-        call = calls[index]
-        call["input"] = {"name": call["name"], "arguments": call.get("input", {})}
-        call["name"] = WRAPPER
+    for call in _of_type(blocks, "tool_use"):
+        if call["name"] in edit.wrap:
+            call["input"] = {"name": call["name"], "arguments": call.get("input", {})}
+            call["name"] = WRAPPER
     results = _of_type(blocks, "tool_result")
     for note in edit.notes:
         _note(results[note.slot], note)

@@ -4,7 +4,6 @@ Invariant: only the events of a wrapper call's own block are written anew. So th
 and its signature stay byte for byte, and every block keeps its index.
 """
 
-import re
 from functools import partial
 
 from ...jsontext import Object, object_at, spell
@@ -15,7 +14,6 @@ from ...tools import WRAPPER
 from ...wrapper.call import Call
 
 COMPLETE = ("tool_use", "end_turn", "stop_sequence")
-_CONCERNS_US = re.compile(rb'"tool_use"|"partial_json"')
 # Anthropic's SDKs close unfinished JSON themselves, but not after this, which
 # is invalid both inside a string and outside one.
 _SPOILER = ' \\!"!'
@@ -28,7 +26,7 @@ class MessagesRewriter(OrderedRewriter):
         self._starts: dict[Call, Object] = {}
 
     def _concerns_us(self, raw: bytes) -> bool:
-        return bool(_CONCERNS_US.search(raw))
+        return b'"tool_use"' in raw or b'"partial_json"' in raw
 
     def _event(self, raw: bytes, event: Object) -> bytes:
         kind = event.get("type")

@@ -5,7 +5,6 @@ item's end, and the final response. Invariants: all five say what the deltas sai
 the first wrapper call on, events are numbered anew, with no gap.
 """
 
-import re
 from functools import partial
 
 from ...jsontext import Object, object_at, objects_in
@@ -15,7 +14,6 @@ from ...replies.ordered import OrderedRewriter
 from ...tools import WRAPPER
 from ...wrapper.call import Call
 
-_CONCERNS_US = re.compile(rb'function_call|"response"\s*:')
 _DELTA = "response.function_call_arguments.delta"
 _ARGUMENTS_DONE = "response.function_call_arguments.done"
 _ITEM_ADDED = "response.output_item.added"
@@ -33,7 +31,7 @@ class ResponsesRewriter(OrderedRewriter):
         return self.active  # the numbering is ours
 
     def _concerns_us(self, raw: bytes) -> bool:
-        return bool(_CONCERNS_US.search(raw))
+        return b"function_call" in raw or b'"response"' in raw
 
     def _event(self, raw: bytes, event: Object) -> bytes:
         kind = event.get("type")
