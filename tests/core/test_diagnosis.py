@@ -319,3 +319,13 @@ def test_the_id_and_the_last_request_survive_a_restart_and_an_edited_opening(tmp
     assert ids == {rewrite.diagnosis.conversation}
     rewrite.verdict(request([system(), user("other")], TOOLS))
     assert rewrite.diagnosis.conversation not in ids
+
+
+def test_counters_that_never_show_a_hit_are_doubted():
+    rewrite = Rewriting()
+    nothing = Usage(prompt=5000, cached=0)
+    verdicts = [rewrite.verdict(request(each, TOOLS), nothing) for each in BEFORE[:3]]
+    assert [each.remedy for each in verdicts[1:]] == [
+        Remedy.NONE,
+        Remedy.CHECK_COUNTERS,
+    ]

@@ -5,6 +5,7 @@ Tests describe a request in Chat's form, and `request` gives it in the wire's ow
 """
 
 import json
+import uuid
 
 from .wire import chunks_in, pieces, received_calls, reply, text_of, usage
 
@@ -165,7 +166,7 @@ class Messages:
             "output_tokens": 1,
         }
         message = {
-            "id": "m",
+            "id": f"msg_{uuid.uuid4().hex}",  # Claude Code joins replies with one id
             "type": "message",
             "role": "assistant",
             "model": "m",

@@ -59,6 +59,9 @@ class Model:
     def __call__(self, body):
         request = json.loads(body)
         dialect = dialect_in(request)
+        for tool in request.get("tools", []):
+            # pi mixes strict tools with others, which the validator alone refuses.
+            tool.get("function", tool).pop("strict", None)
         try:
             prompt = deepseek_prompt(
                 request, WIRES[dialect.name], "v4-pro" in request["model"]
@@ -88,7 +91,9 @@ class Model:
             events.insert(
                 0, event({"role": "assistant", "reasoning_content": _THOUGHT})
             )
-        return Answer(events)
+        # Claude Code drops the reasoning of a reply that names another model.
+        model = b'"model": %b' % json.dumps(request["model"]).encode()
+        return Answer([each.replace(b'"model": "m"', model) for each in events])
 
     def _call(self, request, prompt, name, arguments, call_id=None):
         declared = tool_names(request)

@@ -146,6 +146,7 @@ def usage(prompt, cached):
         "completion_tokens": 1,
         "total_tokens": prompt + 1,
         "prompt_cache_hit_tokens": cached,
+        "prompt_tokens_details": {"cached_tokens": cached},
     }
 
 

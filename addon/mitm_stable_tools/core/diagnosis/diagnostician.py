@@ -92,7 +92,7 @@ class Diagnosis:
         pause = max(0, self.started - previous.time)
         return Verdict(
             cause=Cause.PROVIDER,
-            remedy=_provider_remedy(pause, previous.upstream, upstream),
+            remedy=_provider_remedy(previous, pause, upstream, lost == expected),
             tokens=lost,
             pause=pause,
             upstream=upstream,
@@ -124,11 +124,15 @@ class Diagnosis:
         )
 
 
-def _provider_remedy(pause: float, upstream_before: str, upstream: str) -> Remedy:
-    if upstream and upstream_before and upstream != upstream_before:
+def _provider_remedy(
+    previous: Fingerprint, pause: float, upstream: str, lost_all: bool
+) -> Remedy:
+    if upstream and previous.upstream and upstream != previous.upstream:
         return Remedy.PIN_UPSTREAM
     if pause > _LONG_PAUSE_SECONDS:
         return Remedy.SHORTER_PAUSE
+    if lost_all and previous.replies and previous.cached_tokens == 0:
+        return Remedy.CHECK_COUNTERS
     return Remedy.NONE
 
 

@@ -35,6 +35,7 @@ class Fingerprint:
     conversation: str = ""
     time: float = 0
     prompt_tokens: int | None = None  # as the provider counted
+    cached_tokens: int | None = None
     upstream: str = ""
 
     def __len__(self) -> int:
@@ -73,6 +74,7 @@ class Fingerprint:
 
     def note(self, usage: Usage | None, upstream: str, time: float) -> None:
         self.prompt_tokens = usage.prompt if usage else None
+        self.cached_tokens = usage.cached if usage else None
         self.upstream = upstream
         self.time = time
 

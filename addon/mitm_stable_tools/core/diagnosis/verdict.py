@@ -51,6 +51,7 @@ class Remedy(StrEnum):
     REPORT_TO_AGENT = auto()
     SHORTER_PAUSE = auto()
     PIN_UPSTREAM = auto()
+    CHECK_COUNTERS = auto()
 
 
 class Verdict(BaseModel):

@@ -85,6 +85,8 @@ _REMEDIES = {
     Remedy.REPORT_TO_AGENT: "none here; the agent or translator edits its history",
     Remedy.SHORTER_PAUSE: "none, but for shorter pauses; caches expire",
     Remedy.PIN_UPSTREAM: "have the gateway keep to one upstream",
+    Remedy.CHECK_COUNTERS: "check the provider's bill; with no hit twice running, it "
+    "may have no cache, or a translator may drop its counters",
 }
 _PLACES = {
     "the request's settings": {

@@ -44,7 +44,10 @@ class Reply:
     def counters(self) -> tuple[Usage | None, str]:
         """The usage, and the upstream that the reply names."""
         counted = self._reader.counted() if self._reader else []
-        return self.format.usage(counted), self.format.upstream(counted)[:_LONGEST_NAME]
+        usage = self.format.usage(counted)
+        if usage and not usage.prompt:  # a translator that has no counters sends zeros
+            usage = None
+        return usage, self.format.upstream(counted)[:_LONGEST_NAME]
 
     def error(self) -> Object | None:
         """The provider's own, which it may send in the middle of a stream."""
