@@ -87,7 +87,7 @@ def compare(label, proxies, requests, rounds, of_stall=False):
 
 
 def cases(dialect):
-    """Each is a label, the requests, a divisor of the rounds, and whether of a stall."""
+    """Each is a label, the requests, a divisor of the rounds, and if of a stall."""
     yield "0.5 MB request", workloads.growing(dialect, MB // 2), 1, False
     yield "5 MB request", workloads.growing(dialect, 5 * MB), 1, False
     yield "Reply of 2,000 events", workloads.asking_for(dialect, "text"), 2, False

@@ -59,7 +59,7 @@ def add_vocabulary(writer, folder):
 
 
 def in_rotary_pairs(matrix, head_size):
-    """Transformers rotates a head's two halves; llama.cpp, each row with its neighbour."""
+    """Transformers rotates a head's two halves; llama.cpp, neighbouring rows."""
     rows = numpy.arange(len(matrix))
     head, place = divmod(rows, head_size)
     return matrix[head * head_size + place // 2 + place % 2 * head_size // 2]

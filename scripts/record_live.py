@@ -1,4 +1,4 @@
-"""Runs real Claude Code and a real translator against the scripted provider, and writes a scrubbed recording.
+"""Runs a real agent against the scripted provider, and writes a scrubbed recording.
 
 To follow a new release, change its version in tests/live/stack.py first.
 """

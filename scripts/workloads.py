@@ -21,7 +21,10 @@ from tests.support.wire import (
     wrap,
 )
 
-CODE = 'def total(rows):\n    """合计价格。"""\n    return sum(row["price"] for row in rows)\n\n'
+CODE = (
+    'def total(rows):\n    """合计价格。"""\n'
+    '    return sum(row["price"] for row in rows)\n\n'
+)
 TOOLS = [*BASE, *(tool(f"Tool{number}", CODE * 25) for number in range(12))]
 TICKING = ("/ticks", b"", "none")
 _STEP_BYTES = 4200

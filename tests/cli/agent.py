@@ -1,4 +1,4 @@
-"""A stand-in for an agent. It posts a load to each URL, in which $NAME is a variable."""
+"""A stand-in for an agent. It posts a load to each URL, with $NAME expanded."""
 
 import json
 import os

@@ -1,5 +1,6 @@
 """The product as users install it, outside the checkout."""
 
+import json
 import os
 import ssl
 import subprocess
@@ -51,7 +52,7 @@ def test_the_script_needs_only_three_packages(provider, tmp_path):
 
 
 @pytest.mark.live
-def test_a_wheel_serves_and_replays(provider, tmp_path):
+def test_each_command_works_from_a_wheel(provider, tmp_path):
     programs = environment(tmp_path / "env", ROOT)
     with serve(
         tmp_path, provider.url, "--record", "session", programs=programs
@@ -65,6 +66,20 @@ def test_a_wheel_serves_and_replays(provider, tmp_path):
             check=True,
         )
         assert b"an estimate of 4 bytes a token" in done.stdout
+
+    def installed(*arguments):
+        command = [programs / "stable-tools", *arguments]
+        home = {"HOME": str(tmp_path)}
+        return subprocess.check_output(command, cwd=tmp_path, env=home, text=True)
+
+    agent = [
+        sys.executable,
+        ROOT / "tests/cli/agent.py",
+        "$OPENAI_BASE_URL/chat/completions",
+    ]
+    assert installed("run", "--upstream", provider.url, "--", *agent) == "Cron\n"
+    assert json.loads(installed("status", "--json"))["requests"] == 2
+    assert "0 misses in 2 requests" in installed("why")
 
 
 def test_serve_for_a_url_prints_the_settings_and_appends_privately(provider, tmp_path):

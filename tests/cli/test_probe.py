@@ -3,6 +3,7 @@ import re
 
 import pytest
 
+from mitm_stable_tools.cli.probe.tasks import HELD_OUT, TUNING
 from mitm_stable_tools.cli.probe.tasks import QUICK as TASKS
 from tests.support.client import KEY
 from tests.support.commands import run
@@ -90,3 +91,12 @@ def test_refusals_are_explained_without_the_key(provider, status, advice):
 def test_no_key_and_no_provider():
     assert "STABLE_TOOLS_API_KEY" in probe("http://127.0.0.1:1", key="").stderr
     assert "no complete reply" in probe(f"http://127.0.0.1:{free_port()}").stderr
+
+
+def test_the_two_halves_share_no_task_and_each_has_a_conversation(provider):
+    assert not {task.name for task in TUNING} & {task.name for task in HELD_OUT}
+    seen = []
+    provider.answer = lambda body: seen.append(json.loads(body)) or Answer(reply())
+    attempts = json.loads(probe(provider.url, "--tasks", "all", "--json").stdout)
+    assert [len(side) for side in attempts.values()] == [32, 32]
+    assert max(len(request["tools"]) for request in seen) == 3

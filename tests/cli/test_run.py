@@ -280,7 +280,7 @@ def test_a_mistake_gets_one_line(run, arguments, env, status, text):
 
 @pytest.fixture
 def settings(tmp_path, provider):
-    """Writes a settings file, and commands that print their arguments and their flag's file."""
+    """Writes a settings file. `claude` and `ocx` print their --settings file."""
     for name in ("claude", "ocx"):
         (tmp_path / name).write_text(
             '#!/bin/sh\necho started >&2\n[ "$1" = --settings ] && cat "$2"\n'

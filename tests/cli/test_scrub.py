@@ -137,7 +137,8 @@ def test_comments_hosts_and_dialects_in_a_recording_without_the_addon(tmp_path):
 def test_responses_lite(tmp_path):
     bodies = lite.FIRST, lite.lite(lite.load("SECRET", "select:A"), "A")
     events = [
-        b'event: SECRET\ndata: {"type":"response.output_text.delta","delta":"SECRET"}\n\n'
+        b"event: SECRET\n"
+        b'data: {"type":"response.output_text.delta","delta":"SECRET"}\n\n'
     ]
     target = scrubbed(
         save(

@@ -83,12 +83,12 @@ def test_it_reads_alike_however_it_was_saved(session, tmp_path):
         (b"\n{% for %}", "line 2"),
         (b"{{ messages.__class__.__mro__ }}", "SecurityError"),
         (
-            b"{{ messages }}{% if tools %}{{ raise_exception('No tools.') }}{% endif %}",
+            b"{{ raise_exception('No tools.') if tools else messages }}",
             "No tools.",
         ),
         (b"{{ messages[0].content * 10**9 }}", "MemoryError"),
         (
-            b"{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}",
+            b"{% for a in range(99999) %}" * 2 + b"{% endfor %}" * 2,
             "ran for over",
         ),
     ],

@@ -149,7 +149,8 @@ def test_calls_outside_the_catalog_are_wrapped_the_same_before_and_after_their_l
 def test_the_nudge_is_constant_and_text_around_it_is_kept():
     def nudged(body, neighbours):
         listed = ", ".join(f"`{name}`" for name in names(body))
-        text = f"Intro. {MARKER}{listed}. Call only listed names here.{neighbours} Go.\nEnd"
+        text = f"Intro. {MARKER}{listed}. Call only listed names here."
+        text += f"{neighbours} Go.\nEnd"
         return {**body, "messages": [system(text), *body["messages"][1:]]}
 
     rewrite = Rewriting()

@@ -288,12 +288,14 @@ def test_forks_rewinds_retries_and_new_conversations(histories, expected):
         (
             7200,
             "A",
-            "after a pause of 2.0 h, served by A; about 4,000 tokens read again; remedy: none, but",
+            "after a pause of 2.0 h, served by A; about 4,000 tokens read again; "
+            "remedy: none, but",
         ),
         (
             5,
             "B",
-            "after a pause of 5 s, served by B, before by A; about 4,000 tokens read again; remedy: have the gateway",
+            "after a pause of 5 s, served by B, before by A; about 4,000 tokens read "
+            "again; remedy: have the gateway",
         ),
     ],
 )

@@ -60,7 +60,8 @@ def test_an_altered_text_is_never_used(path, caplog):
     once(path, FIRST)
     execute(
         path,
-        "UPDATE texts SET body = CAST(replace(CAST(body AS TEXT), 'Does Bash', 'Does Harm') AS BLOB)",
+        "UPDATE texts SET body = "
+        "CAST(replace(CAST(body AS TEXT), 'Does Bash', 'Does Harm') AS BLOB)",
     )
     assert_nothing_hidden(LOADED, once(path, LOADED))
     assert len(caplog.records) == len(list(path.parent.glob("*.damaged-*[0-9]"))) == 1

@@ -1,4 +1,4 @@
-"""A stdio MCP server with made-up tools, which logs each call. Usage: mcp_server.py TOOL_COUNT LOG"""
+"""A stdio MCP server with made-up tools. Arguments: how many, and a log of calls."""
 
 import itertools
 import json
@@ -22,9 +22,10 @@ SCHEMA = {
 
 def description(verb, noun):
     return (
-        f"Will {verb} one {noun} in the team's tracker. The change is visible to everyone in the workspace at once, "
-        "and is written to the audit trail with the caller's name. It fails if the workspace is archived, or if the "
-        "caller lacks the right to edit it. The answer is the stored entry, as plain text."
+        f"Will {verb} one {noun} in the team's tracker. The change is visible to "
+        "everyone in the workspace at once, and is written to the audit trail with "
+        "the caller's name. It fails if the workspace is archived, or if the caller "
+        "lacks the right to edit it. The answer is the stored entry, as plain text."
     )
 
 

@@ -50,6 +50,13 @@ ROUTES = {
     "run-opencodex": Route("upstream-run", "opencodex-deepseek", f"deepseek/{PRO}", ""),
     "run-pi": Route("pi-run", "", "deepseek/deepseek-flash", ""),
 }
+ON_V4_PRO = [
+    "direct",
+    "opencodex-responses",
+    "front-opencodex",
+    "front-litellm",
+    "front-ccr",
+]
 
 
 def documented(label):

@@ -1,4 +1,4 @@
-"""What the scripted model does: for each turn, its replies; for each reply, its calls."""
+"""What the scripted model does: each turn's replies, and each reply's calls."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Installs the real agents and translators, and runs them where only loopback exists."""
+"""Installs real agents and translators, and runs them where only loopback exists."""
 
 import fcntl
 import json

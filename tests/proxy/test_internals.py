@@ -1,6 +1,6 @@
 """Says when a release of mitmproxy changes what proxy/internals.py leans on.
 
-The other uses are tried where their effect shows: `stream_goes_on` in test_modes.py over
+The other uses are tried where their effect shows: `stream_goes_on` in test_modes.py on
 HTTP/2, and `intercept_saving` and the flow list in test_recording.py and test_web.py.
 """
 

@@ -1,4 +1,4 @@
-"""Whatever is wrong with the ledger, every request is right, with one warning, and no file is destroyed."""
+"""Whatever ails the ledger: right requests, one warning, and no file destroyed."""
 
 import contextlib
 import os
@@ -71,7 +71,8 @@ def test_read_only(start, provider, path, tmp_path):
     if os.geteuid() == 0:  # root ignores file modes
         program = tmp_path / "mitmdump"
         program.write_text(
-            f'#!/bin/sh\nexec setpriv --bounding-set -dac_override "{BIN}/mitmdump" "$@"\n'
+            "#!/bin/sh\n"
+            f'exec setpriv --bounding-set -dac_override "{BIN}/mitmdump" "$@"\n'
         )
         program.chmod(0o700)
     assert converse(start(program=program), provider) == 1

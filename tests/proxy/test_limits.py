@@ -1,4 +1,4 @@
-"""Each stated limit, at its real size, in a mitmdump with capped memory and processor time."""
+"""Each stated limit, at its real size, in a mitmdump with capped memory and time."""
 
 import gzip
 import json

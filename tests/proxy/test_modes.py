@@ -87,15 +87,16 @@ def test_over_tls(start, tmp_path, mode, version, http2):
             assert_extends(before, json.loads(provider.last_body))
     assert (
         proxy.logged(
-            "deepseek-flash: announced 1 (Cron), unwrapped 1, cached 900 of 1000 tokens; prefix intact"
+            "deepseek-flash: announced 1 (Cron), unwrapped 1, "
+            "cached 900 of 1000 tokens; prefix intact"
         )
         == 1
     )
     proxy.stop()
     assert proxy.log.count("active: first request rewritten") == 1
     assert (
-        "totals: 2 requests rewritten, 1 tools announced, 2 calls unwrapped, 0 cache breaks"
-        in proxy.log
+        "totals: 2 requests rewritten, 1 tools announced, "
+        "2 calls unwrapped, 0 cache breaks" in proxy.log
     )
 
 
@@ -230,7 +231,8 @@ def test_responses_lite_input_only_grows(start, provider):
         before = after
     assert (
         proxy.logged(
-            "gpt-6: announced 2 (C, D), unwrapped 0, cached 8 of 9 tokens; prefix intact"
+            "gpt-6: announced 2 (C, D), unwrapped 0, "
+            "cached 8 of 9 tokens; prefix intact"
         )
         == 1
     )

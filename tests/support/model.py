@@ -1,4 +1,4 @@
-"""A scripted model, on any wire, behind DeepSeek's own validator, renderer and tokenizer.
+"""A scripted model on any wire, behind DeepSeek's validator, renderer and tokenizer.
 
 Its prefix cache is simulated.
 """
@@ -47,7 +47,7 @@ def tool_names(request):
 
 
 class Model:
-    """`decide` gives the calls to make, as (name, arguments) or (name, arguments, id)."""
+    """`decide` gives the calls to make: a name, arguments, and maybe an id."""
 
     def __init__(self, decide, evidence=None):
         self.decide = decide
@@ -91,8 +91,11 @@ class Model:
             events.insert(
                 0, event({"role": "assistant", "reasoning_content": _THOUGHT})
             )
-        # Claude Code drops the reasoning of a reply that names another model.
+        # Claude Code joins replies that have one id, and drops the reasoning of a reply
+        # that names another model.
+        reply_id = f'{{"id": "{uuid.uuid4()}", "object"'.encode()
         model = b'"model": %b' % json.dumps(request["model"]).encode()
+        events = [each.replace(b'{"id": "c", "object"', reply_id) for each in events]
         return Answer([each.replace(b'"model": "m"', model) for each in events])
 
     def _call(self, request, prompt, name, arguments, call_id=None):

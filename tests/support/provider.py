@@ -1,4 +1,4 @@
-"""Providers on loopback. `answer` is a function from the request's body to an Answer."""
+"""Providers on loopback. `answer` makes an Answer from the request's body."""
 
 import contextlib
 import http.server
@@ -98,7 +98,7 @@ class Provider(http.server.ThreadingHTTPServer):
 
 
 def http2_handler(connection: socket.socket, address, server):
-    """Sends each piece as one frame, empty ones too. Replies must fit the initial flow-control window."""
+    """A frame for each piece, even an empty one. A reply must fit the window."""
     peer, bodies = (
         h2.connection.H2Connection(h2.config.H2Configuration(client_side=False)),
         {},

@@ -16,7 +16,9 @@ from ..core.wires import WIRES
 from .record import KEY, Record, Summary, record_of
 
 _EXCERPT = 1200
+# Characters in half of a window of 1280 pixels. mitmweb does not wrap by itself.
 _WIDTH = 72
+_WIDTH_IN_CHINESE = 44
 
 
 class StableToolsView(contentviews.Contentview):
@@ -38,7 +40,8 @@ class StableToolsView(contentviews.Contentview):
 
 
 def _wrapped(line: str) -> str:
-    return textwrap.fill(printable(line), _WIDTH, subsequent_indent=" " * 4)
+    width = _WIDTH if line.isascii() else _WIDTH_IN_CHINESE
+    return textwrap.fill(printable(line), width, subsequent_indent=" " * 4)
 
 
 def _overview(summary: Summary) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Each way in which providers have been reported to stream calls, whole and byte by byte."""
+"""Each way that providers are reported to stream calls, whole and byte by byte."""
 
 import json
 from itertools import accumulate

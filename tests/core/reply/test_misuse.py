@@ -1,4 +1,4 @@
-"""Each way in which models misuse a wrapper, streamed at several cuts and not streamed."""
+"""Each way that models misuse a wrapper, streamed at several cuts and not streamed."""
 
 import json
 
@@ -166,7 +166,8 @@ def test_an_object_that_the_provider_may_have_closed_itself(cut, name):
 
 def test_a_whole_reply_keeps_its_numbers_and_its_leading_blank_lines():
     rewriter = Reply(WIRES["chat"].replies, unwrapping())
-    call = b'{"function":{"name":"use_loaded_tool","arguments":{"name":"T","arguments":{"a":0.10000000000000000001}}}}'
+    arguments = b'{"name":"T","arguments":{"a":0.10000000000000000001}}'
+    call = b'{"function":{"name":"use_loaded_tool","arguments":%b}}' % arguments
     assert rewriter.feed(b"\n\n") == b"\n\n"
     rewriter.feed(b'{"choices":[{"message":{"tool_calls":[%b]}}]}' % call)
     assert (

@@ -114,11 +114,12 @@ class Analysis:
         user = outcome.sent.head.user_id if model.is_deepseek else None
         cached = cache.read((outcome.scope, model.name, str(user)), counted.tokens)
         prompt = len(counted.tokens)
+        first_cause = words.what(verdict.model_copy(update={"also": []}))
         return Estimate(
             prompt=prompt,
             cached=cached,
             cost_usd=cost(self._report.prices, model.name, prompt, cached),
-            breaks=[words.what(verdict)] if verdict.is_break else [],
+            breaks=[first_cause] if verdict.is_break else [],
         )
 
     def _conversation(self, name: str) -> Conversation:

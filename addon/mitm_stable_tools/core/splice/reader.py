@@ -150,7 +150,7 @@ def _reuse(cursor: Cursor, known: Known, pieces: Pieces) -> bool:
 
 
 def _has_same_opening(pieces: Pieces, known: Known, length: int) -> bool:
-    """As when two conversations share a system prompt, and the other was tried first."""
+    """As when another conversation with this system prompt was tried first."""
     return (
         pieces.shared == length and pieces.items[:length] == known.body.items[:length]
     )
