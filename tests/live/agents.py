@@ -5,7 +5,8 @@ import json
 from tests.live.routes import DEEPSEEK, TOKEN, written
 from tests.live.stack import MODULES
 
-_WAIT_MS = "120000"
+# Past its own wait, an agent goes on without the MCP tools that the script loads.
+_MCP_WAIT_MS = "120000"
 
 
 def claude(route, turn, home, mcp, tool_search):
@@ -14,6 +15,8 @@ def claude(route, turn, home, mcp, tool_search):
         "ANTHROPIC_AUTH_TOKEN": TOKEN,
         "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
         "CLAUDE_CODE_MAX_RETRIES": "0",
+        "CLAUDE_CODE_MCP_STARTUP_WAIT_MS": _MCP_WAIT_MS,
+        "MCP_TIMEOUT": _MCP_WAIT_MS,
     }
     for size in ("HAIKU", "SONNET", "OPUS"):
         variables[f"ANTHROPIC_DEFAULT_{size}_MODEL"] = route.model
