@@ -1,9 +1,11 @@
 """Each way to stand in an agent's path, set up from the manual's labelled blocks."""
 
+import http.client
 import json
 import os
 import re
 import secrets
+from contextlib import closing
 from typing import NamedTuple
 
 from tests.live.stack import INSTALLED, MODULES
@@ -72,6 +74,20 @@ def written(path, text):
     return path
 
 
+class Translator(Server):
+    def is_ready(self):
+        """Only an answer shows it: opencodex first opens the port just to test it."""
+        if not super().is_ready():
+            return False
+        with closing(http.client.HTTPConnection("127.0.0.1", self.port)) as connection:
+            try:
+                connection.request("HEAD", "/")
+                connection.getresponse()
+            except ConnectionError:
+                return False
+        return True
+
+
 def translator(route, home, provider_ca, emulate):
     config = documented(route.translator)
     if PRO in route.model:
@@ -113,4 +129,4 @@ def translator(route, home, provider_ca, emulate):
             "LITELLM_LOCAL_MODEL_COST_MAP": "True",
             "LITELLM_MASTER_KEY": TOKEN,
         }
-    return Server(command, TRANSLATOR_PORT, {**os.environ, **variables}, cwd=home)
+    return Translator(command, TRANSLATOR_PORT, {**os.environ, **variables}, cwd=home)

@@ -45,7 +45,7 @@ class Server:
 
     def __enter__(self):
         try:
-            wait_for(self._listening, 120)
+            wait_for(self.is_ready, 120)
         except BaseException:
             self.stop(signal.SIGKILL)
             raise
@@ -54,7 +54,7 @@ class Server:
     def __exit__(self, *args):
         self.stop()
 
-    def _listening(self):
+    def is_ready(self):
         assert self.process.poll() is None, self.log
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", self.port)) == 0
