@@ -125,8 +125,8 @@ def test_serve_refuses_what_it_cannot_place(target):
 
 def test_serve_prints_both_places_to_stand(provider, tmp_path):
     with serve(tmp_path, f"{provider.url}/anthropic/v1/messages") as proxy:
-        assert f"ANTHROPIC_BASE_URL={proxy.url}/anthropic\n" in proxy.log
-        assert f"OPENAI_BASE_URL={proxy.url}/anthropic\n" in proxy.log
+        assert proxy.logged(f"ANTHROPIC_BASE_URL={proxy.url}/anthropic\n")
+        assert proxy.logged(f"OPENAI_BASE_URL={proxy.url}/anthropic\n")
 
 
 def test_serve_refuses_to_append_after_a_cut_flow(tmp_path):

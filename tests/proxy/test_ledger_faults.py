@@ -35,6 +35,7 @@ def converse(proxy, provider):
         assert_extends(before, after)
         assert_nothing_hidden(sent, after)
         before = after
+    proxy.stop()
     return proxy.log.count(WARNING)
 
 

@@ -97,7 +97,7 @@ def test_whole_reply_size(proxy, provider, framing):
         [body], content_type="application/json", framing=framing
     )
     assert post(proxy, {**FIRST, "model": f"glm-{framing}"}).content == body
-    assert "the reply is over" in proxy.log.partition(f"glm-{framing}")[2]
+    assert "the reply is over" in proxy.line_with(f"glm-{framing}")
 
 
 def test_held_call_size(proxy, provider):
@@ -115,10 +115,8 @@ def test_a_compression_bomb_fails_the_reply(proxy, provider, coding):
     provider.answer = lambda _: Answer([bomb], headers={"content-encoding": coding})
     with pytest.raises(httpx.RemoteProtocolError):
         post(proxy, {**FIRST, "model": f"glm-{coding}"})
-    assert (
-        "decompressed body is over the limit of 32"
-        in proxy.log.partition(f"glm-{coding}")[2]
-    )
+    line = proxy.line_with(f"glm-{coding}")
+    assert "decompressed body is over the limit of 32" in line
 
 
 def test_an_unknown_encoding_passes_untouched(proxy, provider):

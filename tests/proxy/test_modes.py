@@ -187,7 +187,7 @@ def test_always_keeps_the_prefix_as_tools_come_change_and_go(start, provider):
             assert_nothing_hidden(sent, after)
             assert_extends(before or after, after)
             history, before = [*history, said(), user("next")], after
-    assert proxy.logged("prefix intact") == 3
+    assert proxy.logged("prefix intact", at_least=3) == 3
 
 
 def test_without_always_the_diagnosis_suggests_it(proxy, provider):

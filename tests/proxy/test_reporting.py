@@ -73,7 +73,7 @@ def test_a_cancelled_call_is_not_called_unreadable(proxy, provider):
     provider.answer = lambda _: Answer(endless())
     with stream(proxy, {**LOADED, "model": "glm-cancelled"}) as response:
         wait_for(lambda chunks=response.iter_raw(): b'"."' in next(chunks))  # noqa: B008
-    line = wait_for(lambda: re.search("glm-cancelled.*\n", proxy.log))[0]
+    line = proxy.line_with("glm-cancelled")
     assert "1 cut short" in line
     assert "unreadable" not in line
 

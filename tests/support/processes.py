@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -63,9 +64,13 @@ class Server:
     def log(self):
         return Path(self._output.name).read_text(errors="replace")
 
-    def logged(self, text):
-        wait_for(lambda: text in self.log)
+    def logged(self, text, at_least=1):
+        """Waits, since a line may be written after the client has its reply."""
+        wait_for(lambda: self.log.count(text) >= at_least)
         return self.log.count(text)
+
+    def line_with(self, text):
+        return wait_for(lambda: re.search(f".*{re.escape(text)}.*\n", self.log))[0]
 
     def megabytes(self, field="VmRSS"):
         return (
