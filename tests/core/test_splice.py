@@ -104,6 +104,12 @@ def test_splicing_equals_reading_afresh(dialect, data, style, steps):
         assert raws == (body.get("messages") or body["input"])
 
 
+def test_a_number_is_not_mistaken_for_a_known_one_that_begins_it():
+    rewrite = Rewriting()
+    for limit in (1, 10, 10.5):
+        assert rewrite({**FIRST, "max_tokens": limit})["max_tokens"] == limit
+
+
 def parses(monkeypatch):
     """The size of each value that is parsed from now on."""
     sizes = []

@@ -89,6 +89,32 @@ def test_a_stable_agent_keeps_every_byte(dialect):
         assert (outcome.body, outcome.reply().unwrapping) == (None, None)
 
 
+@each_wire
+def test_deepseek_keeps_the_billing_line_that_it_drops_itself(dialect):
+    rewrite = Rewriting()
+    for turns in range(2):
+        body = dialect.request(request([billed(turns), user(), *TURN * turns], PLAIN))
+        assert rewrite(body) is body
+
+
+@each_wire
+def test_a_later_system_message_in_the_first_request_stays(dialect):
+    rewrite = Rewriting()
+    history = [system(), user(), system("Plan.")]
+    for turns in range(2):
+        messages = [*history, *TURN * turns]
+        body = dialect.request(request(messages, PLAIN, "deepseek-v4-pro"))
+        assert rewrite(body) is body
+
+
+@pytest.mark.parametrize("hosted", [[], [{"type": "web_search", "max_uses": 1}]])
+def test_a_hosted_tool_that_is_removed_or_changed_is_not_held(hosted):
+    rewrite = Rewriting()
+    rewrite(request([user()], [*PLAIN, {"type": "web_search", "max_uses": 9}]))
+    body = request([user(), *TURN], [*PLAIN, *hosted])
+    assert rewrite(body) is body
+
+
 @pytest.mark.parametrize(
     "own", [tool("tool_call"), tool("invoke", parameters=["tool_name", "args"])]
 )
@@ -195,6 +221,15 @@ def test_no_tool_reaches_a_conversation_that_never_declared_it(tools):
         dialects.PLACEHOLDER
     }
     assert_nothing_hidden(sent, forwarded)
+
+
+def test_a_reused_catalog_never_shows_another_conversations_definition():
+    rewrite = Rewriting()
+    rewrite(FIRST)
+    own = tool("Bash", "Other.")
+    forwarded = rewrite(request([system(), user("Other")], [own, *BASE[1:]]))
+    assert own in forwarded["tools"]
+    assert "Does Bash." not in json.dumps(forwarded)
 
 
 def test_twins_whose_calls_are_numbered_alike_load_in_opposite_orders():

@@ -7,6 +7,8 @@ import pytest
 from mitm_stable_tools.core.jsontext import parse_object
 from mitm_stable_tools.core.replies.reply import Reply
 from mitm_stable_tools.core.wires import WIRES
+from mitm_stable_tools.core.wrapper import call
+from mitm_stable_tools.core.wrapper.repair import Reading
 from tests.support import dialects
 from tests.support.rewriting import unwrapped, unwrapping
 from tests.support.wire import WRAPPER
@@ -148,6 +150,19 @@ def test_after_a_collision_or_a_bad_tail_the_brace_never_comes(dialect, tail):
     for name, arguments in streamed(dialect, text):
         assert name == WRAPPER or parse_object(arguments) is None
     assert whole(dialect, text) <= {(WRAPPER, text)}
+
+
+@pytest.mark.parametrize("reading", [Reading("T", '{"b":2}'), Reading("U", '{"a":1}')])
+def test_a_repair_that_contradicts_what_was_sent_completes_nothing(
+    monkeypatch, reading
+):
+    # No known text reads so; the guard is there for the next repair.
+    monkeypatch.setattr(call, "unwrap", lambda *_: reading)
+    streaming = call.Call({})
+    streaming.name = WRAPPER
+    streaming.add('{"name":"T","arguments":{"a":1}}')
+    assert streaming.advance() == '{"a":1'
+    assert streaming.finish(complete=True) == ""
 
 
 @pytest.mark.parametrize("arguments", ['{"a":1}', "{}", '{"a":{"b":1}', '{"a":"x'])
