@@ -311,3 +311,11 @@ def test_parameters_are_found_in_combined_schemas(rewrite):
     combined["function"]["parameters"]["anyOf"] = [{"properties": {"input": {}}}, True]
     outcome = rewrite.outcome({**LOADED, "tools": [*BASE, combined]})
     assert outcome.sent.head.tools.schemas["Cron"].names == {"title", "input"}
+
+
+def test_a_reference_in_another_tools_result_goes_as_text():
+    reference = {"type": "tool_reference", "tool_name": "Bash"}
+    history = [user(), calling(("b", "Bash", {})), result("b", [reference])]
+    [part] = Rewriting()(request(history))["messages"][-1]["content"]
+    assert part["type"] == "text"
+    assert "Bash" in part["text"]
