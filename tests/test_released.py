@@ -8,8 +8,8 @@ from mitmproxy.test import taddons
 
 from mitm_stable_tools.cli.replay.reporting import analyse
 from mitm_stable_tools.core.plan import nudge
-from mitm_stable_tools.proxy.record import KEY, record_of
-from mitm_stable_tools.proxy.view import StableToolsView
+from mitm_stable_tools.proxy.recording.record import KEY, record_of
+from mitm_stable_tools.proxy.web.view import StableToolsView
 from tests.support.commands import run
 from tests.support.processes import ROOT
 

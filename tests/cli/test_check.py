@@ -17,9 +17,9 @@ from mitm_stable_tools.cli import flow_files
 from mitm_stable_tools.cli.flows import LeftOut, exchanges_in
 from mitm_stable_tools.cli.replay.fields import differing_fields
 from mitm_stable_tools.cli.rerun import Rerunner
-from mitm_stable_tools.core.diagnosis import words
-from mitm_stable_tools.core.diagnosis.verdict import Verdict
-from mitm_stable_tools.proxy.record import KEY, record_of
+from mitm_stable_tools.explain import words
+from mitm_stable_tools.explain.verdict import Verdict
+from mitm_stable_tools.proxy.recording.record import KEY, record_of
 from tests.support import dialects
 from tests.support.client import post, stream
 from tests.support.commands import flow_of, report_of, run, save

@@ -12,8 +12,9 @@ from datetime import datetime
 import pytest
 
 from mitm_stable_tools.cli.times import parse_moment
-from mitm_stable_tools.core import history, providers
-from mitm_stable_tools.core.diagnosis.verdict import Cause, Remedy, Verdict
+from mitm_stable_tools.core import providers
+from mitm_stable_tools.explain import history
+from mitm_stable_tools.explain.verdict import Cause, Remedy, Verdict
 from tests.support.client import KEY, forwarded, post
 from tests.support.commands import run
 from tests.support.processes import ROOT, wait_for

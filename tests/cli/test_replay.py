@@ -5,7 +5,7 @@ from mitmproxy import io
 from mitmproxy.addons.savehar import SaveHar
 
 from mitm_stable_tools.cli.replay import tokens
-from mitm_stable_tools.proxy.record import KEY
+from mitm_stable_tools.proxy.recording.record import KEY
 from tests.support import dialects, lite
 from tests.support.client import post
 from tests.support.commands import flow_of, report_of, run, save

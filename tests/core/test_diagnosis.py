@@ -1,8 +1,8 @@
 import pytest
 
-from mitm_stable_tools.core.diagnosis import words
-from mitm_stable_tools.core.diagnosis.verdict import Cause, Remedy, Verdict
 from mitm_stable_tools.core.reply.report import Usage
+from mitm_stable_tools.explain import words
+from mitm_stable_tools.explain.verdict import Cause, Remedy, Verdict
 from tests.support import dialects
 from tests.support.caching import SYSTEM, Talk, full_hit, no_counters, no_hit
 from tests.support.rewriting import Rewriting

@@ -3,14 +3,14 @@ import random
 
 import pytest
 
-from mitm_stable_tools.core.diagnosis.difference import (
+from mitm_stable_tools.core.session import read_alone
+from mitm_stable_tools.explain.difference import (
     Room,
     as_lines,
     changed_lines,
     made_by_us,
     since_previous,
 )
-from mitm_stable_tools.core.session import read_alone
 
 
 def said(role, text, **more):

@@ -5,8 +5,8 @@ from contextlib import closing
 
 import pytest
 
-from mitm_stable_tools.core import history
 from mitm_stable_tools.core.ledger import database, ledger, store
+from mitm_stable_tools.explain import history
 from tests.support.processes import ROOT
 from tests.support.rewriting import Rewriting, assert_extends, assert_nothing_hidden
 from tests.support.wire import BASE, FIRST, LOADED, names, request, said, tool, user

@@ -2,7 +2,7 @@
 
 import pytest
 
-from mitm_stable_tools.core.diagnosis.verdict import Cause
+from mitm_stable_tools.explain.verdict import Cause
 from tests.support import dialects
 from tests.support.caching import Talk, no_counters, no_hit
 from tests.support.wire import said, system, user

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from mitm_stable_tools.core.limits import Unsupported
 from mitm_stable_tools.core.request import cursor, reader
-from mitm_stable_tools.core.session import Session
+from mitm_stable_tools.explain.observed import Session
 from tests.support import dialects
 from tests.support.rewriting import Rewriting, path_of
 from tests.support.wire import (

@@ -17,7 +17,7 @@ from mitmproxy.test import taddons, tflow
 from mitm_stable_tools.core.settings import Settings
 from mitm_stable_tools.proxy import internals
 from mitm_stable_tools.proxy.listening import Listening
-from mitm_stable_tools.proxy.redaction import redacted
+from mitm_stable_tools.proxy.recording.redaction import redacted
 from tests.support.client import KEY, post
 from tests.support.commands import flow_of
 from tests.support.processes import BIN, SCRIPT, Server, free_port

@@ -10,8 +10,8 @@ import pytest
 from mitmproxy import io
 
 from mitm_stable_tools.cli.replay.reporting import analyse
-from mitm_stable_tools.proxy.masking import masked
-from mitm_stable_tools.proxy.record import record_of
+from mitm_stable_tools.proxy.recording.masking import masked
+from mitm_stable_tools.proxy.recording.record import record_of
 from tests.support import dialects
 from tests.support.client import KEY, forwarded, post, stream
 from tests.support.processes import BIN, SCRIPT, wait_for

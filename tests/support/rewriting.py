@@ -2,15 +2,16 @@
 
 import json
 
-from mitm_stable_tools.core.diagnosis import words
 from mitm_stable_tools.core.ledger.ledger import Ledger
 from mitm_stable_tools.core.providers import Route
 from mitm_stable_tools.core.reply.format import Unwrapping
 from mitm_stable_tools.core.reply.readers import StreamedReply
 from mitm_stable_tools.core.request.schema import Schema
-from mitm_stable_tools.core.session import Session, Unselected
+from mitm_stable_tools.core.session import Unselected
 from mitm_stable_tools.core.settings import Settings
 from mitm_stable_tools.core.wires import WIRES
+from mitm_stable_tools.explain import words
+from mitm_stable_tools.explain.observed import Session
 
 from .wire import WRAPPER, names, text_of
 

@@ -8,11 +8,11 @@ from mitmproxy import http
 
 from ..core.limits import RECORDED_REPLY_BYTES, REQUEST_BYTES, Unsupported
 from ..core.providers import Route
-from ..core.summary import Summary
 from ..core.wires import wires_at
+from ..explain.summary import Summary
 from ..proxy.compression import inflated
 from ..proxy.credentials import route_of
-from ..proxy.record import record_of
+from ..proxy.recording.record import record_of
 
 _PROXY_STOPPED = "the proxy stopped"
 # On HTTP/2, mitmproxy says "by client" whichever side reset a stream.

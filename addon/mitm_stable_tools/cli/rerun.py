@@ -10,17 +10,18 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from http import HTTPStatus
 
-from ..core.diagnosis import words
-from ..core.diagnosis.verdict import Cause, Verdict
 from ..core.jsontext import Object
 from ..core.limits import Unsupported
 from ..core.reply.format import Unwrapping
 from ..core.reply.reply import Reply
 from ..core.reply.report import CallReport
-from ..core.session import Exchange, Session, Unselected
+from ..core.session import Unselected
 from ..core.settings import Settings
 from ..core.wires import wires_at
-from ..proxy.record import KEY, Record
+from ..explain import words
+from ..explain.observed import Exchange, Session
+from ..explain.verdict import Cause, Verdict
+from ..proxy.recording.record import KEY, Record
 from .flows import Recorded
 
 _MOST_OVERLAPPING = 32  # we read only this far ahead, to keep memory level

@@ -1,4 +1,4 @@
-"""The one way into the core: an exchange's life, from a request's bytes to its verdict.
+"""The one way into the core: an exchange's life, from a request's bytes to its outcome.
 
     exchange = session.begin(route, body, settings)   # None for other traffic
     send(exchange.body or body)
@@ -6,7 +6,7 @@
     for chunk in reply:
         deliver(exchange.feed(chunk))
     deliver(exchange.flush())
-    summary = exchange.end()
+    outcome = exchange.end()
 
 Nothing here touches the network. The proxy, `replay`, `scrub` and `probe` all drive a
 session in this way, so they cannot disagree about what happened.
@@ -16,16 +16,12 @@ another thread, since whatever it has to tell its session goes through `schedule
 """
 
 import re
-import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import partial
 
-from .diagnosis import words
-from .diagnosis.diagnosis import Diagnosis
-from .diagnosis.diagnostician import Diagnostician
 from .ledger.ledger import Ledger
 from .limits import REQUEST_BYTES, Unsupported, over
 from .plan.filing import Filing
@@ -34,16 +30,15 @@ from .plan.rewrite import ClientRequest, Rewrite
 from .providers import Route, model_at
 from .reply.format import Unwrapping
 from .reply.reply import Reply
+from .reply.report import CallReport, Usage
 from .request.conversation import Conversation
 from .request.reader import Reader
 from .request.tools import WRAPPER
 from .settings import Settings
-from .summary import Summary
 from .wires import wires_at
 from .wires.wire import Wire
 
 _LEADING_MODEL = re.compile(rb'\s*\{\s*"model"\s*:\s*"([ !#-\[\]-~]{1,200})"')
-_ACCOUNT_LENGTH = 8
 # With these, a provider says that the request itself is at fault.
 _REFUSALS = (400, 413, 422)
 
@@ -72,15 +67,8 @@ class Session:
         self._ledger = ledger or Ledger()
         self._schedule = schedule
         self._reader = Reader()
-        self._diagnostician = Diagnostician(self._ledger)
 
-    def begin(
-        self,
-        route: Route,
-        body: bytes,
-        settings: Settings,
-        now: float | None = None,
-    ) -> "Exchange | None":
+    def begin(self, route: Route, body: bytes, settings: Settings) -> "Exchange | None":
         """Raises Unselected, or Unsupported for a body that cannot be read."""
         if not wires_at(route.path):
             return None
@@ -91,11 +79,7 @@ class Session:
             )
         self._ledger.begin()
         rewritten, filing = rewrite(request, self._ledger)
-        started = time.time() if now is None else now
-        diagnosis = self._diagnostician.examine(rewritten, started)
-        exchange = Exchange(diagnosis, filing, self._diagnostician, self._schedule)
-        exchange.summary.follows_load = bool(request.new_loads)
-        return exchange
+        return Exchange(rewritten, filing, self._schedule)
 
     def close(self) -> None:
         self._ledger.close()
@@ -107,11 +91,22 @@ class Stage(Enum):
     REJECTED = auto()  # it answered with an error status
 
 
+@dataclass(frozen=True)
+class Outcome:
+    """How an exchange ended. With its `Rewrite`, it is all that an observer is told."""
+
+    calls: list[CallReport]
+    usage: Usage | None
+    upstream: str  # who answered, where a router says so
+    failed: bool  # no answer came, or an error did
+    aborted: bool  # the connection broke
+    problem: str
+
+
 class BareExchange:
     """Reads one reply, and remembers nothing of it."""
 
-    def __init__(self, summary: Summary, reply: Reply) -> None:
-        self.summary = summary
+    def __init__(self, reply: Reply) -> None:
         self.reply = reply
         self._stage = Stage.SENT
         self._status = 0
@@ -128,75 +123,51 @@ class BareExchange:
         """At the body's proper end. Gives what was still held back."""
         return self.reply.end()
 
-    def end(
-        self, aborted: str = "", problem: str = "", now: float | None = None
-    ) -> Summary:
+    def end(self, aborted: str = "", problem: str = "") -> Outcome:
         """`aborted` says why the connection broke; `problem`, why we read no more."""
-        summary = self.summary
-        summary.calls = self.reply.calls()
-        summary.usage, _ = self.reply.counters()
-        summary.aborted = bool(aborted)
         failure = ""
         if self._stage is Stage.REJECTED:
             failure = f"HTTP {self._status}"
         elif self._stage is Stage.ACCEPTED and not (aborted or problem):
             failure = self.reply.failure()
-        summary.failed = bool(failure) or self._stage is Stage.SENT
-        trouble = problem or (aborted and f"aborted: {aborted}") or failure
-        summary.problem = "; ".join(filter(None, [summary.problem, trouble]))
-        return summary
+        usage, upstream = self.reply.counters()
+        return Outcome(
+            calls=self.reply.calls(),
+            usage=usage,
+            upstream=upstream,
+            failed=bool(failure) or self._stage is Stage.SENT,
+            aborted=bool(aborted),
+            problem=problem or (aborted and f"aborted: {aborted}") or failure,
+        )
 
 
 class Exchange(BareExchange):
     """One request of a session. Only a success is remembered as accepted."""
 
     def __init__(
-        self,
-        diagnosis: Diagnosis,
-        filing: Filing | None,
-        diagnostician: Diagnostician,
-        schedule: Schedule,
+        self, rewritten: Rewrite, filing: Filing | None, schedule: Schedule
     ) -> None:
-        self.diagnosis = diagnosis
-        self.rewrite = diagnosis.rewrite
-        self.body = self.rewrite.body  # to forward. None: the client's own bytes.
+        self.rewrite = rewritten
+        self.body = rewritten.body  # to forward. None: the client's own bytes.
         self._filing = filing
-        self._diagnostician = diagnostician
         self._schedule = schedule
-        super().__init__(_summary_of(diagnosis), _reply_to(self.rewrite))
+        super().__init__(_reply_to(rewritten))
 
     def answered(self, status: int) -> None:
         super().answered(status)
-        if self._stage is Stage.ACCEPTED:
-            self._schedule(partial(self._diagnostician.accept, self.diagnosis))
-            if self._filing:
-                self._schedule(self._filing.accept)
+        if self._stage is Stage.ACCEPTED and self._filing:
+            self._schedule(self._filing.accept)
 
-    def end(
-        self, aborted: str = "", problem: str = "", now: float | None = None
-    ) -> Summary:
-        summary = super().end(aborted, problem)
-        diagnosis = self.diagnosis
-        usage, upstream = self.reply.counters()
+    def end(self, aborted: str = "", problem: str = "") -> Outcome:
+        outcome = super().end(aborted, problem)
         if self._filing:
-            self._settle(self._filing)
-        if summary.failed:
-            self._schedule(partial(self._diagnostician.retract, diagnosis))
-            return summary
-        summary.usage = diagnosis.settled(usage)
-        summary.finding = diagnosis.verdict(usage, upstream)
-        summary.verdict = words.sentence(summary.finding)
-        summary.saved = diagnosis.saved_tokens(usage)
-        summary.prevented = diagnosis.prevented(usage)
-        ended = time.time() if now is None else now
-        conclude = self._diagnostician.conclude
-        self._schedule(partial(conclude, diagnosis, usage, upstream, ended))
-        return summary
+            self._settle(self._filing, outcome)
+        return outcome
 
-    def _settle(self, filing: Filing) -> None:
+    def _settle(self, filing: Filing, outcome: Outcome) -> None:
         if self._stage is not Stage.ACCEPTED:
             self._schedule(partial(filing.take_back, self._status in _REFUSALS))
-        elif self.summary.failed and self.reply.is_refusal():
+        elif outcome.failed and self.reply.is_refusal():
             # A gateway that has already answered 200 can only put it in the body.
             self._schedule(partial(filing.take_back, was_refused=True))
         else:
@@ -204,11 +175,11 @@ class Exchange(BareExchange):
             self._schedule(partial(filing.save_failures, failures))
 
 
-def resend(path: str, client_request: bytes, earlier: Summary) -> BareExchange:
+def resend(path: str, client_request: bytes) -> BareExchange:
     """For a request that goes out again just as we once rewrote it."""
     wire, sent = read_alone(client_request, path)
     unwrapping = _unwrapping(wire, sent, wrapped=not wire.declares_in_history)
-    return BareExchange(earlier.resent(), Reply(wire.replies, unwrapping))
+    return BareExchange(Reply(wire.replies, unwrapping))
 
 
 def read_alone(body: bytes, path: str) -> tuple[Wire, Conversation]:
@@ -254,34 +225,13 @@ def _read(
     return ClientRequest(wire, conversation, prefixes, route, served, settings)
 
 
-def _summary_of(diagnosis: Diagnosis) -> Summary:
-    rewritten = diagnosis.rewrite
-    refusal = rewritten.refusal
-    return Summary(
-        wire=rewritten.wire.name,
-        model=rewritten.sent.head.model,
-        answered_by=rewritten.model.name,
-        account=rewritten.route.account[:_ACCOUNT_LENGTH],
-        session=rewritten.route.session,
-        conversation=diagnosis.conversation,
-        time=diagnosis.started,
-        history=diagnosis.history,
-        previous_history=diagnosis.before.history if diagnosis.before else 0,
-        settings=rewritten.settings,
-        rewritten=rewritten.body is not None,
-        acted=rewritten.options_used,
-        announced=rewritten.announced,
-        removed=rewritten.removed,
-        gave_way=rewritten.gave_way,
-        problem=refusal and f"request forwarded untouched: {refusal}",
-    )
-
-
 def _reply_to(rewritten: Rewrite) -> Reply:
     unwrapping = None
     if rewritten.body is not None:
-        unwrapping = _unwrapping(rewritten.wire, rewritten.sent, rewritten.wrapped)
-    return Reply(rewritten.wire.replies, unwrapping)
+        unwrapping = _unwrapping(
+            rewritten.request.wire, rewritten.sent, rewritten.wrapped
+        )
+    return Reply(rewritten.request.wire.replies, unwrapping)
 
 
 def _unwrapping(wire: Wire, sent: Conversation, wrapped: bool) -> Unwrapping | None:

@@ -11,11 +11,11 @@ from .hooks import Hooks
 from .listening import Listening
 from .options import Options
 from .owner import Owner
-from .playback import Playback
 from .proxy_password import ProxyPassword
+from .recording.playback import Playback
+from .recording.saving import Saving
 from .reporter import Reporter
-from .saving import Saving
-from .web import Web
+from .web.flow_list import Web
 
 
 @cache

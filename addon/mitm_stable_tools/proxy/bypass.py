@@ -5,7 +5,7 @@ from pathlib import Path
 from mitmproxy import ctx, http, tls
 
 from .log import logger
-from .redaction import REDACTED
+from .recording.redaction import REDACTED
 
 
 class BypassWarnings:

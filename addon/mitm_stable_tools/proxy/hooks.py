@@ -5,18 +5,19 @@ from dataclasses import dataclass
 from mitmproxy import ctx, http
 
 from ..core.limits import REQUEST_BYTES, Unsupported
-from ..core.session import BareExchange, Exchange, Unselected, check_selected, resend
+from ..core.session import Unselected, check_selected
 from ..core.wires import wires_at
+from ..explain.observed import BareExchange, Exchange, resend
 from . import internals
 from .compression import inflated
 from .credentials import route_of
 from .log import describe_bug
 from .options import Options
 from .owner import Owner
-from .record import Record, record_of
+from .recording.record import Record, record_of
+from .recording.saving import flows_are_kept
 from .relay import Relay
 from .reporter import Reporter
-from .saving import flows_are_kept
 
 
 @dataclass

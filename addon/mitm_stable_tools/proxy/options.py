@@ -11,9 +11,9 @@ from mitmproxy import ctx, exceptions
 from mitmproxy.addonmanager import Loader
 from pydantic import ValidationError
 
-from ..core import history
 from ..core.ledger import ledger
 from ..core.settings import Settings, explain
+from ..explain import history
 from . import internals
 from .log import logger
 from .owner import Owner

@@ -10,12 +10,12 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from ..core.history import History, row_of
 from ..core.ledger.ledger import Ledger
 from ..core.providers import Route
-from ..core.session import Exchange, Session
 from ..core.settings import Settings
-from ..core.summary import Summary
+from ..explain.history import History, row_of
+from ..explain.observed import Exchange, Session
+from ..explain.summary import Summary
 from .log import describe_bug, logger
 
 

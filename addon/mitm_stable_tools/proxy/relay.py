@@ -20,7 +20,7 @@ from ..core.limits import (
     Unsupported,
     over,
 )
-from ..core.session import BareExchange
+from ..explain.observed import BareExchange
 from . import internals
 from .compression import Inflater, inflated
 from .log import describe_bug

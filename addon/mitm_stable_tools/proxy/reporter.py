@@ -6,7 +6,7 @@ import shlex
 from pydantic import BaseModel
 
 from ..core.settings import Settings
-from ..core.summary import Summary
+from ..explain.summary import Summary
 from .log import logger
 
 _MODELS_NAMED = 20

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import click
 
-from ...core import history
 from ...core.limits import Unsupported
+from ...explain import history
 from ..console import Refusal
 from ..launching import DEFAULT_CONFDIR
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import click
 
-from ...core.diagnosis import words
-from ...core.diagnosis.verdict import Cause
-from ...core.history import Row
 from ...core.jsontext import Object
 from ...core.printable import printable
+from ...explain import words
+from ...explain.history import Row
+from ...explain.verdict import Cause
 from .. import spend, times
 from ..console import counted, json_option, print_table
 from ..prices import Prices, dollars, price_option

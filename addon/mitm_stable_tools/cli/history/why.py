@@ -3,11 +3,11 @@ from pathlib import Path
 
 import click
 
-from ...core.diagnosis import words
-from ...core.diagnosis.verdict import Verdict
-from ...core.history import Row
 from ...core.jsontext import Object
 from ...core.printable import printable
+from ...explain import words
+from ...explain.history import Row
+from ...explain.verdict import Verdict
 from .. import times
 from ..console import counted, json_option, limit_option
 from ..prices import Prices, dollars, price_option

@@ -3,12 +3,12 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from ...core.diagnosis import words
-from ...core.diagnosis.verdict import Cause, Verdict
 from ...core.jsontext import Object
 from ...core.plan.rewrite import Rewrite
 from ...core.request.conversation import Conversation
-from ...core.session import Exchange
+from ...explain import words
+from ...explain.observed import Exchange
+from ...explain.verdict import Cause, Verdict
 from ..prices import Prices
 from ..rerun import Rerun
 from .breaks import EarlierRequests
@@ -76,7 +76,7 @@ class Analysis:
             corrected = reconciler.correct(rerun, today, without, with_addon)
             for each in (without, with_addon):
                 each.cost_usd = self._prices.cost(
-                    rewrite.model.name, summary.time, each.prompt, each.cached
+                    rewrite.request.model.name, summary.time, each.prompt, each.cached
                 )
 
         changes = []
@@ -122,9 +122,9 @@ class Analysis:
 
 
 def _cache_owner(request: Conversation, rewrite: Rewrite) -> tuple[str, ...]:
-    model = rewrite.model
+    model = rewrite.request.model
     user = request.head.user_id if model.is_deepseek else None
-    return rewrite.route.account, model.name, str(user)
+    return rewrite.request.route.account, model.name, str(user)
 
 
 def _estimate(

@@ -2,9 +2,9 @@
 
 from collections import deque
 
-from ...core.diagnosis.difference import Difference, since_previous
 from ...core.session import read_alone
-from ...core.summary import Summary
+from ...explain.difference import Difference, since_previous
+from ...explain.summary import Summary
 from ..rerun import Rerun
 
 _REQUESTS_KEPT = 32

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from ...core.diagnosis.difference import changed_parts
 from ...core.jsontext import dumps, parse_object
 from ...core.plan.rewrite import Rewrite
 from ...core.reply.repair import unwrap
 from ...core.reply.report import CallReport
 from ...core.request.tools import WRAPPER
-from ...core.session import Exchange
 from ...core.wires.content import wrapped
+from ...explain.difference import changed_parts
+from ...explain.observed import Exchange
 from ..rerun import Rerun
 
 

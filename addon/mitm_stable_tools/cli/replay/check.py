@@ -6,8 +6,8 @@ from typing import Literal
 import click
 from pydantic import BaseModel
 
-from ...core.diagnosis.difference import Difference
 from ...core.printable import printable
+from ...explain.difference import Difference
 from ..console import counted
 from ..rerun import Rerun
 from .comparison import differences

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 from ...core.jsontext import Object
 from ...core.printable import printable
 from ...core.settings import Settings, explain
-from ...proxy.private_files import open_private
+from ...proxy.recording.private_files import open_private
 from ..bundled import DEMO
 from ..console import Refusal
 from ..flow_files import holds_data, recordings_in

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from ...core.diagnosis.difference import Difference
 from ...core.jsontext import dumps, loads, parse_object
 from ...core.limits import Unsupported
 from ...core.reply import sse
 from ...core.reply.reply import is_document
 from ...core.wires import wires_at
+from ...explain.difference import Difference
 from ..rerun import Rerun
 from .fields import differing_fields
 

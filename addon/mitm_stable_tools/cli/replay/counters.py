@@ -1,7 +1,7 @@
 """What a server's own counters say of a request, against what we would expect."""
 
-from ...core.diagnosis.verdict import Cause, Remedy
-from ...core.session import Exchange
+from ...explain.observed import Exchange
+from ...explain.verdict import Cause, Remedy
 from ..rerun import Rerun
 from .report import Estimate
 

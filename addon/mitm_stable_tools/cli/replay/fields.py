@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from itertools import zip_longest
 from typing import Any
 
-from ...core.diagnosis.difference import Difference, changed_lines
 from ...core.jsontext import dumps, spell
 from ...core.printable import printable
+from ...explain.difference import Difference, changed_lines
 
 _ABSENT = object()
 _LONGEST_PLACE = 200

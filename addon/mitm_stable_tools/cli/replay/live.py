@@ -13,7 +13,7 @@ from mitmproxy.flow import Error
 from ...core.jsontext import Object, dumps, loads
 from ...core.providers import provider_at
 from ...core.wires import wires_at
-from ...proxy.masking import masked
+from ...proxy.recording.masking import masked
 from ..console import counted
 from ..flow_files import read_flows
 from ..flows import LeftOut, Recorded, exchanges_in

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from ...core.diagnosis.difference import Difference
 from ...core.printable import printable
+from ...explain.difference import Difference
 from ..console import counted
 from ..prices import dollars
 from . import chart

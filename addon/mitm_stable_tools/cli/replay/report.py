@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from pydantic import BaseModel, Field, computed_field
 
-from ...core.diagnosis.difference import Difference
 from ...core.providers import Price
 from ...core.reply.report import Usage
+from ...explain.difference import Difference
 from ..console import counted
 from ..prices import dollars
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from rich import box
 from rich.table import Table
 
-from ...core.diagnosis.difference import as_lines
 from ...core.printable import printable
+from ...explain.difference import as_lines
 from ..console import console
 from ..prices import dollars
 from .report import Estimate, Report, ReportedConversation, ReportedRequest, counters

@@ -10,10 +10,10 @@ from ...core.jsontext import Object, dumps, loads, utf8
 from ...core.plan.rewrite import Rewrite
 from ...core.request.conversation import Conversation
 from ...core.wires import WIRES
-from ...core.wires.chat.translate import chat_form, template_variables
 from ...core.wires.wire import Wire
 from ...core.wires.writer import serialised
 from .template import Template
+from .translate import chat_form, template_variables
 
 DEEPSEEK = "DeepSeek's renderer and tokenizer"
 ESTIMATE = "an estimate of 4 bytes a token"
@@ -49,16 +49,16 @@ def count(
 ) -> Counted:
     if template:
         return _by_template(request, rewrite, template)
-    if not (rewrite.wire.deepseek_request and _tokenizer()):
+    if not (rewrite.request.wire.deepseek_request and _tokenizer()):
         return Counted(_estimated(request, rewrite), ESTIMATE)
     import deepseek_recipe
 
     forms = [
-        (loads(serialised(request.body)), rewrite.wire),
+        (loads(serialised(request.body)), rewrite.request.wire),
         (chat_form(request), _CHAT),
     ]
-    model = rewrite.model
-    if rewrite.wire.marks_deferred and not (model.defers_tools or model.is_pro):
+    model = rewrite.request.model
+    if rewrite.request.wire.marks_deferred and not (model.defers_tools or model.is_pro):
         del forms[0]  # the renderer would defer tools, which this next hop does not
     refusal = ""
     # Its text alone still shares a prefix with the requests around it.
@@ -105,7 +105,7 @@ def _by_template(
     variables = template_variables(request)
     clears = request.head.clear_thinking
     if clears is None:
-        clears = rewrite.model.clears_thinking
+        clears = rewrite.request.model.clears_thinking
     if clears is not None:
         variables["clear_thinking"] = clears
     prompt = template.render(variables).encode(errors="replace")
@@ -119,10 +119,10 @@ def _by_template(
 def _estimated(request: Conversation, rewrite: Rewrite) -> Sequence[int]:
     head = request.head
     shown = [tool for tool in head.tools.in_order if not tool.deferred]
-    if not rewrite.model.defers_tools:
+    if not rewrite.request.model.defers_tools:
         shown = head.tools.in_order
     pieces = [utf8("".join(head.system)), dumps([tool.function for tool in shown])]
-    if rewrite.model.is_glm or rewrite.wire.declares_in_history:
+    if rewrite.request.model.is_glm or rewrite.request.wire.declares_in_history:
         pieces.reverse()
     for item in request.items[head.length :]:
         entry = item.entry

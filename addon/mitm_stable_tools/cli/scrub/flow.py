@@ -8,19 +8,20 @@ from contextlib import suppress
 from mitmproxy import connection, http
 from mitmproxy.flow import Error, Flow
 
-from ...core.diagnosis.verdict import Verdict
 from ...core.jsontext import dumps, loads, parse_object
 from ...core.limits import Unsupported
 from ...core.providers import provider_at
 from ...core.reply.reply import is_document
 from ...core.settings import Settings, glob_for
-from ...core.summary import Summary
 from ...core.wires import wires_at
+from ...explain.summary import Summary
+from ...explain.verdict import Verdict
 from ...proxy.credentials import route_of
 from ..flows import Recorded
 from ..rerun import Rerun, Rerunner
 from .reply import scrub_reply
 from .text import Scrubber
+from .wires import SHAPES
 
 _NOWHERE = ("127.0.0.1", 0)
 _SCRUBBED_PATH = re.compile(r"[^?]*\?account=[0-9a-f]{8}")
@@ -63,7 +64,7 @@ def _scrubbed_exchanges(
     exchanges: Iterable[Recorded], salt: bytes, names: dict[str, str]
 ) -> Iterator[Recorded]:
     for old in exchanges:
-        scrubber = Scrubber(salt, names, wires_at(old.route.path)[0].kept)
+        scrubber = Scrubber(salt, names, SHAPES[wires_at(old.route.path)[0].name])
         with suppress(Unsupported, RecursionError):
             yield _scrubbed(old, scrubber)
 

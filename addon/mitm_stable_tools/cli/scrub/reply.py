@@ -5,8 +5,8 @@ from itertools import accumulate, pairwise
 from ...core.jsontext import Object, dumps, parse_object
 from ...core.reply import sse
 from ...core.reply.reply import is_document
-from ...core.wires.wire import Piece, StreamedCall
 from .text import Clean, Scrubber
+from .wires.shape import Piece, StreamedCall
 
 
 def scrub_reply(body: bytes, scrubber: Scrubber) -> bytes:
@@ -19,7 +19,7 @@ def scrub_reply(body: bytes, scrubber: Scrubber) -> bytes:
     events = sse.events_in(body)
     parsed = [parse_object(sse.data_of(event)) for event in events]
     readable = list(filter(None, parsed))
-    for call in list(scrubber.kept.calls(readable, set(scrubber.names))):
+    for call in list(scrubber.shape.calls(readable, set(scrubber.names))):
         _recut_declared_name(call, scrubber)
         _recut_arguments(call, scrubber)
     pairs = zip(events, parsed, strict=True)

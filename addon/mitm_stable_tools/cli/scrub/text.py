@@ -12,8 +12,8 @@ from ...core.jsontext import EXACT, parse_object, spell, utf8
 from ...core.plan import nudge
 from ...core.plan.searches import STAND_IN, selected_names, stringified_parts
 from ...core.plan.stabilisers import billing_line
-from ...core.wires.wire import Kept
 from .vocabulary import COMMON_WORDS, FILLER
+from .wires.shape import WireShape
 
 _EMPTY_OUTPUT = "[ocx] empty tool output:"
 _JSON_TOKEN = re.compile(r'"((?:[^"\\]++|\\.?)*+)("?)|[^\s"{}\[\],:]+', re.DOTALL)
@@ -27,16 +27,16 @@ class Clean(str):
 
 
 class Scrubber:
-    def __init__(self, salt: bytes, names: dict[str, str], kept: Kept) -> None:
+    def __init__(self, salt: bytes, names: dict[str, str], shape: WireShape) -> None:
         """`salt` keeps short texts from being guessed. `names` has each as shown."""
         self.names = names
-        self.kept = kept
+        self.shape = shape
         self._salt = salt
 
     def value(self, value: Any, path: tuple[str, ...] = ()) -> Any:
         key = path[-1] if path else ""
         if isinstance(value, dict):
-            if key in self.kept.arguments:
+            if key in self.shape.arguments:
                 return parse_object(self.arguments(spell(value)))
             return {
                 self.word(name): self.value(item, (*path, name))
@@ -72,25 +72,25 @@ class Scrubber:
         return hashlib.shake_128(self._salt + utf8(text)).digest(size)
 
     def _is_keyword(self, word: str) -> bool:
-        return word in COMMON_WORDS or word in self.kept.words
+        return word in COMMON_WORDS or word in self.shape.words
 
     def _is_the_wires_number(self, path: tuple[str, ...]) -> bool:
         if not all(map(self._is_keyword, path)):
             return False
         places = [".".join([*path[:length], "*"]) for length in range(1, len(path))]
-        return not self.kept.numbers.isdisjoint([".".join(path), *places])
+        return not self.shape.numbers.isdisjoint([".".join(path), *places])
 
     def _string(self, value: str, key: str) -> str:
         if isinstance(value, Clean) or not value:
             return str(value)
-        if key in self.kept.ids:
+        if key in self.shape.ids:
             return f"id_{self.noise(value, 8).hex()}"
-        if key in self.kept.images:
+        if key in self.shape.images:
             pixel = base64.b64encode(_ONE_PIXEL_GIF % self.noise(value, 6)).decode()
             return f"data:image/gif;base64,{pixel}" if "url" in key else pixel
         if value.startswith("image/") and self._is_keyword(value):
             return "image/gif"
-        if key in self.kept.arguments:
+        if key in self.shape.arguments:
             return self.arguments(value)
         return self.text(value)
 

@@ -67,12 +67,7 @@ class ClientRequest:
 class Rewrite:
     """A request before and after, and what we did to it."""
 
-    wire: Wire
-    route: Route
-    model: Model
-    settings: Settings
-    opening: str
-    sent: Conversation
+    request: ClientRequest
     forwarded: Conversation
     body: bytes | None = None  # None: forward the client's own bytes
     planned: bool = False  # False: the options that need a plan have no effect
@@ -86,16 +81,11 @@ class Rewrite:
 
     @classmethod
     def unchanged(cls, request: ClientRequest, refusal: str = "") -> "Rewrite":
-        return cls(
-            wire=request.wire,
-            route=request.route,
-            model=request.model,
-            settings=request.settings,
-            opening=request.opening,
-            sent=request.conversation,
-            forwarded=request.conversation,
-            refusal=refusal,
-        )
+        return cls(request, request.conversation, refusal=refusal)
+
+    @property
+    def sent(self) -> Conversation:
+        return self.request.conversation
 
     @property
     def has_tools(self) -> bool:

@@ -1,7 +1,7 @@
 """What a wire must provide. Nothing outside `wires/` knows a wire's field names."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -62,30 +62,6 @@ class Edits:
         return bool(self.members or self.entries or self.inserts)
 
 
-type Piece = tuple[Object, str]  # an object in an event, and the key of a call's piece
-
-
-class StreamedCall(NamedTuple):
-    name: str
-    name_pieces: list[Piece]
-    argument_pieces: list[Piece]
-    cumulative: bool = False  # each piece repeats those before it
-
-
-class Kept(ABC):
-    """What `scrub` has to know of a wire."""
-
-    words: frozenset[str]  # its own keys and keywords
-    numbers: frozenset[str]  # dotted paths, without list positions; `*` ends a prefix
-    ids: frozenset[str]  # keys
-    images: frozenset[str]  # keys
-    arguments: frozenset[str]  # keys
-
-    @abstractmethod
-    def calls(self, events: list[Object], names: set[str]) -> Iterator[StreamedCall]:
-        """The calls that a stream spreads over its events."""
-
-
 class Wire(ABC):
     name: str  # stored in ledgers and recordings
     path: str  # how its URL ends. Wires that share one must read entries alike.
@@ -95,7 +71,6 @@ class Wire(ABC):
     declares_in_history = False  # it can add a tool mid-history, so needs no wrapper
     deepseek_request: str | None = None  # the class that reads it in deepseek-recipe
     replies: ReplyFormat
-    kept: Kept
 
     def claims(self, body: Body) -> bool:
         return True

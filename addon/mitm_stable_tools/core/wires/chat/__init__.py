@@ -1,7 +1,7 @@
 """Chat Completions.
 
 `read.py` and `rewrite.py` handle a request, and `reply.py` and `stream.py` its answer.
-`scrub.py` says which of its words are no secret. It imports no other wire.
+It imports no other wire.
 """
 
 from ...jsontext import Object, object_at, without
@@ -11,7 +11,6 @@ from ..array import ToolArrayWire
 from ..wire import Edits
 from . import read, rewrite
 from .reply import ChatReplies
-from .scrub import ChatKept
 
 
 class Chat(ToolArrayWire):
@@ -20,7 +19,6 @@ class Chat(ToolArrayWire):
     history = "messages"
     deepseek_request = "ChatCompletionRequest"
     replies = ChatReplies()
-    kept = ChatKept()
 
     head = staticmethod(read.head)
     entry = staticmethod(read.entry)

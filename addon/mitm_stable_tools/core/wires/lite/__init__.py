@@ -9,7 +9,6 @@ from ...request.conversation import Body, Conversation, Head, parsed
 from ...request.tools import Tool, Tools
 from ..responses import read, rewrite
 from ..responses.reply import ResponsesReplies
-from ..responses.scrub import ResponsesKept
 from ..wire import Edit, Edits, Wire
 from .tools import read_tools, regrouped
 
@@ -25,7 +24,6 @@ class Lite(Wire):
     noun = "item"
     declares_in_history = True
     replies = _Replies()
-    kept = ResponsesKept()
 
     entry = staticmethod(read.entry)
     set_system = staticmethod(rewrite.set_system)

@@ -1,7 +1,7 @@
 """Anthropic Messages.
 
 `read.py` and `rewrite.py` handle a request, and `reply.py` and `stream.py` its answer.
-`scrub.py` says which of its words are no secret. It imports no other wire.
+It imports no other wire.
 """
 
 from ...jsontext import Object, dumps, without
@@ -11,7 +11,6 @@ from ..array import ToolArrayWire
 from ..wire import Edits
 from . import read, rewrite
 from .reply import MessagesReplies
-from .scrub import MessagesKept
 
 
 class Messages(ToolArrayWire):
@@ -21,7 +20,6 @@ class Messages(ToolArrayWire):
     marks_deferred = True
     deepseek_request = "MessagesRequest"
     replies = MessagesReplies()
-    kept = MessagesKept()
 
     head = staticmethod(read.head)
     entry = staticmethod(read.entry)

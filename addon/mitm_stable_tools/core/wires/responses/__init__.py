@@ -1,7 +1,7 @@
 """Ordinary Responses.
 
 `read.py` and `rewrite.py` handle a request, and `reply.py` and `stream.py` its answer.
-`scrub.py` says which of its words are no secret. It imports no other wire.
+It imports no other wire.
 """
 
 from ...jsontext import Object
@@ -9,7 +9,6 @@ from ...request.tools import Tool
 from ..array import ToolArrayWire
 from . import read, rewrite
 from .reply import ResponsesReplies
-from .scrub import ResponsesKept
 
 
 class Responses(ToolArrayWire):
@@ -19,7 +18,6 @@ class Responses(ToolArrayWire):
     noun = "item"
     deepseek_request = "ResponsesRequest"
     replies = ResponsesReplies()
-    kept = ResponsesKept()
 
     head = staticmethod(read.head)
     entry = staticmethod(read.entry)

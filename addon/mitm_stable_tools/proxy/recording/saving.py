@@ -12,8 +12,8 @@ from mitmproxy import ctx, http
 from mitmproxy.addonmanager import Loader
 from mitmproxy.flow import Flow
 
-from . import internals
-from .log import logger
+from .. import internals
+from ..log import logger
 from .private_files import make_private, open_private
 from .redaction import redacted, with_redacted_heads
 

@@ -1,11 +1,11 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from ...jsontext import Object, object_at
-from ..wire import Kept, Piece, StreamedCall
+from ....core.jsontext import Object, object_at
+from .shape import Piece, StreamedCall, WireShape
 
 
-class MessagesKept(Kept):
+class MessagesShape(WireShape):
     words = frozenset(
         """
         model messages tools tool_choice any tool custom stream max_tokens temperature

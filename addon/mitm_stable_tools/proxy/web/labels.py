@@ -6,10 +6,10 @@ from enum import StrEnum
 
 from mitmproxy.flow import Flow
 
-from ..core.diagnosis import words
-from ..core.diagnosis.verdict import Cause
-from ..core.printable import printable
-from ..core.summary import REPLAYED, Summary
+from ...core.printable import printable
+from ...explain import words
+from ...explain.summary import REPLAYED, Summary
+from ...explain.verdict import Cause
 
 _NAMES_SHOWN = 3
 _LOG_LINE_END = re.compile(r"(cached \S+ of \d+ tokens|no token counts)$")

@@ -5,14 +5,14 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 from zlib import crc32
 
-from ..jsontext import Object, dumps, utf8
-from ..plan.nudge import before_nudge
-from ..plan.rewrite import Rewrite
-from ..plan.stabilisers import billing_line
-from ..providers import Model, maker_of
-from ..request.conversation import Conversation
-from ..request.entry import Role
-from ..request.mark import MARK, Mark, column, rough_tokens
+from ..core.jsontext import Object, dumps, utf8
+from ..core.plan.nudge import before_nudge
+from ..core.plan.rewrite import Rewrite
+from ..core.plan.stabilisers import billing_line
+from ..core.providers import Model, maker_of
+from ..core.request.conversation import Conversation
+from ..core.request.entry import Role
+from ..core.request.mark import MARK, Mark, column, rough_tokens
 from .verdict import Cause
 
 _SYSTEM_BLOCK_BYTES = 512
@@ -122,14 +122,14 @@ class Fingerprint:
 
 def fingerprint_of(conversation: Conversation, rewrite: Rewrite) -> Fingerprint:
     head = conversation.head
-    model = rewrite.model
+    model = rewrite.request.model
     level = model.reasoning_level(head.thinks, head.effort)
     tools = head.tools.eager_marks if model.defers_tools else head.tools.marks
     system = _read_system(head.system)
     labels = [
         Label(Cause.USER_ID, _hash(head.user_id), model.provider.caches_by_user),
         Label(Cause.CACHE_KEY, _hash(head.cache_key), certain=False),
-        Label(Cause.API_KEY, _hash(rewrite.route.account), certain=False),
+        Label(Cause.API_KEY, _hash(rewrite.request.route.account), certain=False),
     ]
     first_block = (_hash([model.name, level, labels[0].certain and head.user_id]), 0)
 
@@ -142,7 +142,7 @@ def fingerprint_of(conversation: Conversation, rewrite: Rewrite) -> Fingerprint:
     if model.hoists_system:
         system_blocks += _system_messages(conversation.marks)
     blocks = system_blocks + tool_blocks
-    if model.is_glm or rewrite.wire.declares_in_history:
+    if model.is_glm or rewrite.request.wire.declares_in_history:
         blocks = tool_blocks + system_blocks
 
     return Fingerprint(

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from ..core.jsontext import parse_object
+from ...core.jsontext import parse_object
 
 _SECRET_FIELD = re.compile(
     r"(key|key_id|token|secret|password|authorization|credentials?|cookie)$",

@@ -7,9 +7,9 @@ holds plain copies of all that it needs, so any thread may ask it.
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..plan.rewrite import Rewrite
-from ..providers import maker_of
-from ..reply.report import Usage
+from ..core.plan.rewrite import Rewrite
+from ..core.providers import maker_of
+from ..core.reply.report import Usage
 from .changes import Change
 from .recent import Counters, Seen
 from .remedies import remedy_for
@@ -95,7 +95,7 @@ class Diagnosis:
             return found
         return Verdict(
             cause=Cause.GAVE_WAY,
-            names=[self.rewrite.model.name],
+            names=[self.rewrite.request.model.name],
             failure=self.rewrite.gave_way,
             tokens=found.tokens,
         )
@@ -144,7 +144,7 @@ class Diagnosis:
 
     @property
     def _may_have_expired(self) -> bool:
-        model = self.rewrite.model
+        model = self.rewrite.request.model
         # A gateway that we do not know may pass the request on to the model's maker.
         provider = model.provider if model.provider.hosts else maker_of(model.name)
         return self.before is not None and self.before.pause > provider.cache_seconds
@@ -202,7 +202,7 @@ class Diagnosis:
         first = found[0]
         place = ""
         if first.at is not None:
-            place = f"{self.rewrite.wire.noun} {side.first_number + first.at}"
+            place = f"{self.rewrite.request.wire.noun} {side.first_number + first.at}"
         to_remove = [change.cause for change in found if change.certain]
         return Verdict(
             cause=first.cause,

@@ -1,13 +1,13 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from ...jsontext import Object, object_at, parse_object
-from ...request.schema import UNKNOWN
-from ..wire import Kept, StreamedCall
-from .assembler import Assembler, ChatCall, calls_in
+from ....core.jsontext import Object, object_at, parse_object
+from ....core.request.schema import UNKNOWN
+from ....core.wires.chat.assembler import Assembler, ChatCall, calls_in
+from .shape import StreamedCall, WireShape
 
 
-class ChatKept(Kept):
+class ChatShape(WireShape):
     words = frozenset(
         """
         model messages tools tool_choice parallel_tool_calls stream stream_options

@@ -1,11 +1,11 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from ...jsontext import Object
-from ..wire import Kept, Piece, StreamedCall
+from ....core.jsontext import Object
+from .shape import Piece, StreamedCall, WireShape
 
 
-class ResponsesKept(Kept):
+class ResponsesShape(WireShape):
     words = frozenset(
         """
         model input instructions tools tool_choice parallel_tool_calls stream store

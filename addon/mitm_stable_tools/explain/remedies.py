@@ -1,7 +1,7 @@
 """What the user can do about a break. Nothing is named unless it would prevent it."""
 
-from ..limits import PINNED_LINES
-from ..plan.rewrite import Rewrite
+from ..core.limits import PINNED_LINES
+from ..core.plan.rewrite import Rewrite
 from .verdict import Cause, Remedy
 
 _THEIR_SETTINGS = {
@@ -33,10 +33,10 @@ def remedy_for(causes: list[Cause], rewrite: Rewrite) -> Remedy:
 def _remedy(cause: Cause, rewrite: Rewrite) -> Remedy:
     option = _OUR_OPTIONS.get(cause)
     if option and not rewrite.refusal and _would_act(option, rewrite):
-        if not getattr(rewrite.settings, option):
+        if not getattr(rewrite.request.settings, option):
             return option
         if cause is Cause.TOOL_ADDED and "hold_tools" in rewrite.options_used:
-            return Remedy.NONE if rewrite.settings.always else Remedy.ALWAYS
+            return Remedy.NONE if rewrite.request.settings.always else Remedy.ALWAYS
     if cause is Cause.THINKING_CLEARED and rewrite.sent.head.takes_clear_thinking:
         return Remedy.CLEAR_THINKING_OFF
     return _THEIR_SETTINGS.get(cause, Remedy.NONE)
@@ -50,7 +50,7 @@ def _would_act(option: Remedy, rewrite: Rewrite) -> bool:
         case Remedy.KEEP_THINKING:
             return head.takes_clear_thinking and head.clear_thinking is None
         case Remedy.DROP_SESSION_ID:
-            caches_by_user = rewrite.model.provider.caches_by_user
+            caches_by_user = rewrite.request.model.provider.caches_by_user
             return caches_by_user and '"session_id"' in str(head.user_id)
         case Remedy.PIN_SYSTEM:
             lines = "\n".join(head.system).split("\n")

@@ -8,10 +8,10 @@ from mitmproxy import contentviews, ctx, http
 from mitmproxy.flow import Flow
 from mitmproxy.utils.emoji import emoji
 
-from ..core.limits import MIB, Unsupported
-from . import internals
+from ...core.limits import MIB, Unsupported
+from .. import internals
+from ..recording.record import KEY, Record, record_of
 from .labels import Marker, has_outdated_label, label, label_as_copy
-from .record import KEY, Record, record_of
 from .view import StableToolsView
 
 _FLOW_OVERHEAD = 32 * 1024  # connections, certificates and headers

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from ..core.jsontext import Object, parse_object
-from ..core.reply import sse
+from ...core.jsontext import Object, parse_object
+from ...core.reply import sse
 
 _EVENTS = re.compile(rb"\A(?:\xef\xbb\xbf)?\s*(?:data|event|id|retry)?:")
 _TELLING_START = 12  # characters; a reply may end before the key does

@@ -12,10 +12,10 @@ from itertools import chain, compress, count, pairwise, zip_longest
 from operator import ne
 from typing import NamedTuple
 
-from ..jsontext import Object, loads, spell
-from ..printable import printable
-from ..request.conversation import Conversation, Item
-from ..request.tools import Tool
+from ..core.jsontext import Object, loads, spell
+from ..core.printable import printable
+from ..core.request.conversation import Conversation, Item
+from ..core.request.tools import Tool
 
 _PLACES_IN_A_BREAK = 5
 _CONTEXT = 30  # characters kept on each side of the change in a long line

@@ -4,10 +4,10 @@ from typing import Any
 
 from pydantic import BaseModel, field_validator
 
-from .diagnosis import words
-from .diagnosis.verdict import Verdict
-from .reply.report import CallReport, Usage
-from .settings import Settings
+from ..core.reply.report import CallReport, Usage
+from ..core.settings import Settings
+from . import words
+from .verdict import Verdict
 
 REPLAYED = "replayed"  # in place of a verdict, for a request that was sent again
 _NAMES_SHOWN = 3

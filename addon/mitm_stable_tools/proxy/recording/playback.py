@@ -11,14 +11,14 @@ from operator import eq
 from mitmproxy import ctx, http
 from mitmproxy.addonmanager import Loader
 
-from ..core.jsontext import dumps
-from ..core.limits import REQUEST_BYTES, Unsupported
-from ..core.request.entry import Role
-from ..core.session import read_alone
-from ..core.wires import wires_at
-from . import internals
-from .compression import inflated
-from .log import logger
+from ...core.jsontext import dumps
+from ...core.limits import REQUEST_BYTES, Unsupported
+from ...core.request.entry import Role
+from ...core.session import read_alone
+from ...core.wires import wires_at
+from .. import internals
+from ..compression import inflated
+from ..log import logger
 from .record import record_of
 
 _NO_ANSWER = "the recording has no answer to this request, and no provider was asked"

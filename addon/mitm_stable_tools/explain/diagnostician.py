@@ -9,10 +9,10 @@ would have happened without us. Only the session's thread may call it.
 from typing import Literal
 from zlib import crc32
 
-from ..jsontext import digest, dumps, utf8
-from ..ledger.ledger import Ledger
-from ..plan.rewrite import Rewrite
-from ..reply.report import Usage
+from ..core.jsontext import digest, dumps, utf8
+from ..core.ledger.ledger import Ledger
+from ..core.plan.rewrite import Rewrite
+from ..core.reply.report import Usage
 from . import lineage
 from .changes import Renderer, changes
 from .diagnosis import Before, Comparison, Diagnosis
@@ -42,7 +42,9 @@ class Diagnostician:
             before = Before(counters, pause, had_reply, crc32(previous.forwarded.marks))
         else:
             start = [request.account, request.session, request.sent.system]
-            request.conversation = digest(dumps([rewrite.opening, *start]))[:_ID_LENGTH]
+            request.conversation = digest(dumps([rewrite.request.opening, *start]))[
+                :_ID_LENGTH
+            ]
 
         # The others add nothing, since one of these starts with each of them.
         ends = [old for old in earlier if old.branch or old.counters is None]
@@ -82,7 +84,7 @@ def _seen(rewrite: Rewrite, now: float) -> Seen:
     sent = forwarded = fingerprint_of(rewrite.sent, rewrite)
     if rewrite.forwarded is not rewrite.sent:
         forwarded = fingerprint_of(rewrite.forwarded, rewrite)
-    route = rewrite.route
+    route = rewrite.request.route
     return Seen(
         sent=sent,
         forwarded=forwarded,

@@ -11,9 +11,9 @@ from dataclasses import dataclass, field, fields
 from typing import NamedTuple
 from zlib import crc32
 
-from ..jsontext import dumps, loads
-from ..ledger.ledger import Ledger
-from ..limits import FINGERPRINT_BYTES, FINGERPRINTS
+from ..core.jsontext import dumps, loads
+from ..core.ledger.ledger import Ledger
+from ..core.limits import FINGERPRINT_BYTES, FINGERPRINTS
 from .fingerprint import Fingerprint
 
 _LIST_KEY = "branches"

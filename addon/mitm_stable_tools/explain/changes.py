@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 from zlib import crc32
 
-from ..plan.rewrite import Rewrite
-from ..providers import Model, matches
-from ..request.conversation import Head
-from ..request.entry import Role
-from ..request.mark import Mark
-from ..request.tools import WRAPPER
+from ..core.plan.rewrite import Rewrite
+from ..core.providers import Model, matches
+from ..core.request.conversation import Head
+from ..core.request.entry import Role
+from ..core.request.mark import Mark
+from ..core.request.tools import WRAPPER
 from .fingerprint import Fingerprint, first_difference
 from .verdict import Cause
 
@@ -33,8 +33,8 @@ class Renderer(NamedTuple):
     @classmethod
     def of(cls, rewrite: Rewrite, head: Head) -> "Renderer":
         if head.clear_thinking is None:
-            return cls(rewrite.model, rewrite.model.clears_thinking)
-        return cls(rewrite.model, head.clear_thinking)
+            return cls(rewrite.request.model, rewrite.request.model.clears_thinking)
+        return cls(rewrite.request.model, head.clear_thinking)
 
 
 def changes(old: Fingerprint, new: Fingerprint, renderer: Renderer) -> list[Change]:

@@ -5,9 +5,9 @@ It has the text alone, so it is never forwarded.
 
 import json
 
-from ...jsontext import Object, spell
-from ...request.conversation import Conversation
-from ...request.entry import Call, Entry, Role
+from ...core.jsontext import Object, spell
+from ...core.request.conversation import Conversation
+from ...core.request.entry import Call, Entry, Role
 
 
 def chat_form(conversation: Conversation) -> Object:

@@ -4,9 +4,9 @@ from dataclasses import replace
 from itertools import islice
 from zlib import crc32
 
-from ..jsontext import utf8
-from ..request.conversation import Conversation
-from ..request.entry import Role, is_random_id
+from ..core.jsontext import utf8
+from ..core.request.conversation import Conversation
+from ..core.request.entry import Role, is_random_id
 from .fingerprint import Fingerprint
 from .recent import Counters, Seen
 

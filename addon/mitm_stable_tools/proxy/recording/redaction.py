@@ -11,11 +11,11 @@ from urllib.parse import unquote_to_bytes
 from mitmproxy import http
 from mitmproxy.flow import Flow
 
-from ..core.jsontext import Object
-from ..core.limits import REQUEST_BYTES, Unsupported
+from ...core.jsontext import Object
+from ...core.limits import REQUEST_BYTES, Unsupported
+from ..compression import Inflater
+from ..credentials import SECRET_NAME
 from .body_secrets import BodyField, sensitive_fields, with_value
-from .compression import Inflater
-from .credentials import SECRET_NAME
 from .masking import masked
 from .record import KEY
 

@@ -10,23 +10,24 @@ from itertools import takewhile
 
 from mitmproxy import contentviews, http
 
-from ..core.diagnosis import difference
-from ..core.diagnosis.verdict import Cause
-from ..core.jsontext import dumps, parse_object
-from ..core.limits import RECORDED_REPLY_BYTES, REQUEST_BYTES, Unsupported
-from ..core.printable import printable
-from ..core.reply.format import Unwrapping
-from ..core.reply.reply import Reply
-from ..core.reply.report import CallReport
-from ..core.request.conversation import Conversation
-from ..core.request.tools import WRAPPER
-from ..core.session import read_alone, resend
-from ..core.summary import Summary
-from ..core.wires import WIRES
-from . import internals
-from .compression import inflated
+from ...core.jsontext import dumps, parse_object
+from ...core.limits import RECORDED_REPLY_BYTES, REQUEST_BYTES, Unsupported
+from ...core.printable import printable
+from ...core.reply.format import Unwrapping
+from ...core.reply.reply import Reply
+from ...core.reply.report import CallReport
+from ...core.request.conversation import Conversation
+from ...core.request.tools import WRAPPER
+from ...core.session import read_alone
+from ...core.wires import WIRES
+from ...explain import difference
+from ...explain.observed import resend
+from ...explain.summary import Summary
+from ...explain.verdict import Cause
+from .. import internals
+from ..compression import inflated
+from ..recording.record import KEY, Record, record_of
 from .labels import Marker
-from .record import KEY, Record, record_of
 
 _EXCERPT = 1200
 # Characters in half of a window of 1280 pixels. mitmweb does not wrap by itself.

@@ -10,12 +10,12 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .diagnosis.verdict import Cause, Verdict
-from .jsontext import dumps, loads
-from .ledger.database import Database, Format, version_of
-from .limits import HISTORY_REQUESTS
-from .printable import printable
+from ..core.jsontext import dumps, loads
+from ..core.ledger.database import Database, Format, version_of
+from ..core.limits import HISTORY_REQUESTS
+from ..core.printable import printable
 from .summary import Summary
+from .verdict import Cause, Verdict
 
 _VERSION_1 = """
 CREATE TABLE IF NOT EXISTS requests (

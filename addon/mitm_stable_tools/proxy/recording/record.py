@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from mitmproxy import flow, http
 from pydantic import ValidationError
 
-from ..core.jsontext import Object, dumps, loads
-from ..core.limits import Unsupported
-from ..core.providers import answering_model
-from ..core.settings import Settings
-from ..core.summary import Summary
-from .labels import label
+from ...core.jsontext import Object, dumps, loads
+from ...core.limits import Unsupported
+from ...core.providers import answering_model
+from ...core.settings import Settings
+from ...explain.summary import Summary
+from ..web.labels import label
 
 KEY = "stable_tools"
 VERSION = 3

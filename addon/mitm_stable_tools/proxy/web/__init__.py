@@ -1,0 +1,1 @@
+"""mitmweb: our view of a flow, and its labels in the list."""
