@@ -13,6 +13,17 @@ from typing import NamedTuple
 _GLM_VERSION = re.compile(r"glm-?(\d+(?:\.\d+)?)")
 _DEEPSEEK_EFFORTS = {"minimal": "low", "low": "low", "max": "max", "ultra": "max"}
 _WEEKDAYS = range(5)
+# A size that is a word of its own, so neither `a3b` (the active part) nor `4bit`.
+_SIZE_IN_NAME = re.compile(
+    r"""(?<![a-z\d])
+    (?:(?P<experts_before>\d+)x|e)?  # 8x7b, e4b
+    (?P<size>\d+(?:\.\d+)?)(?P<unit>[bm])
+    (?:-(?P<experts_after>\d+)e)?  # 17b-16e
+    (?![a-z\d])""",
+    re.VERBOSE,
+)
+_LONGEST_CONTEXT = 10e6  # so `1m` is a count of tokens, and `350m` one of parameters
+_SMALL_MODEL_PARAMETERS = 20e9
 
 type Globs = tuple[str, ...]
 
@@ -127,7 +138,7 @@ PROVIDERS = [
     ),
     Provider(
         name="openrouter",
-        hosts=("openrouter.ai",),
+        hosts=("openrouter.ai", "eu.openrouter.ai", "us.openrouter.ai"),
         example_url="https://openrouter.ai/api",
         cache_seconds=600,  # after which it may choose another upstream
     ),
@@ -180,6 +191,16 @@ def _at_time(price: Price, provider: Provider, when: datetime) -> Price:
     return Price(price.models, price.hit * factor, price.miss * factor, output)
 
 
+def _parameters_in(name: str) -> float | None:
+    """How many a model has in all, if its name says so."""
+    counts = []
+    for found in _SIZE_IN_NAME.finditer(name.lower()):
+        experts = float(found["experts_before"] or found["experts_after"] or 1)
+        unit = 1e9 if found["unit"] == "b" else 1e6
+        counts.append(experts * float(found["size"]) * unit)
+    return max((count for count in counts if count > _LONGEST_CONTEXT), default=None)
+
+
 @dataclass(frozen=True)
 class Model:
     """A model, as one host serves it on one wire."""
@@ -202,6 +223,14 @@ class Model:
     @property
     def is_glm(self) -> bool:
         return "glm" in self.name.lower()
+
+    @property
+    def is_small(self) -> bool:
+        """Its name says that it is distilled, or has under 20B parameters in all."""
+        if "distill" in self.name.lower():
+            return True
+        parameters = _parameters_in(self.name)
+        return parameters is not None and parameters < _SMALL_MODEL_PARAMETERS
 
     @property
     def max_tools(self) -> int | None:
