@@ -6,6 +6,7 @@ import uuid
 
 import pytest
 
+from mitm_stable_tools.cli.replay.reply_cap import capped
 from tests.support import dialects
 from tests.support.client import KEY
 from tests.support.commands import flow_of, run, save
@@ -112,3 +113,52 @@ def test_messages_get_the_headers_that_the_wire_requires(provider, tmp_path):
     assert provider.last_path == "/v1/messages"
     assert provider.last_headers["x-api-key"] == KEY
     assert provider.last_headers["anthropic-version"] == "2023-06-01"
+
+
+def test_each_reply_is_capped(provider, session):
+    for flags, cap in [((), 256), (("--max-tokens", 1), 1)]:
+        assert f"at {cap}." in replay_to(provider.url, session, *flags).stderr
+        assert json.loads(provider.last_body)["max_tokens"] == cap
+
+
+THINKING = {"thinking": {"type": "enabled", "budget_tokens": 9000}}
+
+
+@pytest.mark.parametrize(
+    ("wire", "asked", "most", "sent"),
+    [
+        ("chat", {"max_tokens": 7}, 50, {"max_tokens": 7}),
+        ("chat", {"max_tokens": None}, 50, {"max_tokens": 50}),
+        ("chat", {"max_completion_tokens": 99}, 50, {"max_completion_tokens": 50}),
+        ("responses", {}, 50, {"max_output_tokens": 50}),
+        ("messages", THINKING, 9001, THINKING | {"max_tokens": 9001}),
+        (
+            "messages",
+            THINKING,
+            1025,
+            {
+                "thinking": {"type": "enabled", "budget_tokens": 1024},
+                "max_tokens": 1025,
+            },
+        ),
+        (
+            "messages",
+            THINKING,
+            1024,
+            {"thinking": {"type": "disabled"}, "max_tokens": 1024},
+        ),
+    ],
+)
+def test_the_cap_is_valid_on_each_wire(wire, asked, most, sent):
+    assert capped(asked, wire, most) == sent
+
+
+def test_switched_off_it_sends_the_clients_own_requests(provider, session):
+    provider.answer = model = Model(lambda _: [])
+    done = replay_to(provider.url, session, "--set", "stable_tools=false", "--json")
+    assert json.loads(provider.last_body) == LOADED | {"max_tokens": 256}
+    last = json.loads(done.stdout)["conversations"][0]["requests"][1]
+    assert (model.served[1].broke, last["recorded_with_addon"]) == (True, False)
+    assert last["recorded_usage"]["cached"] == model.served[1].cached
+    refused = run("replay", session, "--set", "stable_tools=false")
+    assert (refused.exit_code, "needs --to" in refused.stderr) == (2, True)

@@ -24,6 +24,7 @@ from .check import CheckReport, print_checks
 from .fixtures import Fixtures
 from .live import Sender
 from .page import render_page
+from .reply_cap import DEFAULT_CAP
 from .report import Report
 from .reporting import analyse, analyse_live
 from .template import Template
@@ -35,8 +36,9 @@ _ABOUT_THE_DEMO = (
 )
 _OUR_PAGE = re.compile(rb"(?is)<!doctype html>.*<title>[^<]*stable-tools replay")
 _PAGE_HEAD_BYTES = 4096
+_SWITCH = "stable_tools"
 _CLEARS = {"clear": True, "keep": False}
-_NEED_A_SERVER = ("model", "key_env", "pause")
+_NEED_A_SERVER = ("model", "max_tokens", "key_env", "pause")
 _NEED_A_REPORT = ("html", "prices", "template", "thinking")
 
 
@@ -60,6 +62,13 @@ _NEED_A_REPORT = ("html", "prices", "template", "thinking")
     help="Send the requests to this live translator or provider. This spends tokens.",
 )
 @click.option("--model", help="With --to, ask for this model instead.")
+@click.option(
+    "--max-tokens",
+    type=click.IntRange(1),
+    default=DEFAULT_CAP,
+    show_default=True,
+    help="With --to, cap each reply at this many tokens.",
+)
 @key_option
 @pause_option
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
@@ -74,7 +83,8 @@ _NEED_A_REPORT = ("html", "prices", "template", "thinking")
     "options",
     multiple=True,
     metavar="OPTION=VALUE",
-    help="Override a recorded stable_tools_* option.",
+    help="Override a recorded stable_tools_* option. With --to, stable_tools=false "
+    "sends the client's own requests.",
 )
 @click.option(
     "--template",
@@ -95,6 +105,7 @@ def replay(
     require_scrubbed: bool,
     to: str | None,
     model: str | None,
+    max_tokens: int,
     key_env: str,
     pause: float,
     as_json: bool,
@@ -119,6 +130,9 @@ def replay(
     if (check or update) and not paths:
         raise Refusal("nothing to check: name a recording, or a folder of them")
     settings = _overrides(options)
+    rewrites = settings.pop(_SWITCH, True)
+    if not rewrites and to is None:
+        raise click.UsageError(f"--set {_SWITCH}=false needs --to")
     problems: list[str] = []
     files = recordings_in(paths or [DEMO], problems)
 
@@ -139,7 +153,7 @@ def replay(
             report = analyse(files, prices, assumed)
         else:
             provider = LiveServer(base_url(to, "--to"), key_in(key_env))
-            sender = Sender(provider, model, pause, settings)
+            sender = Sender(provider, model, max_tokens, pause, settings, rewrites)
             report, checks = analyse_live(files, prices, assumed, sender)
     report.problems += problems
     if not paths and to is None:
@@ -218,19 +232,25 @@ def _is_our_page(path: Path) -> bool:
     return False
 
 
+class _Options(Settings):
+    stable_tools: bool = True
+
+
 def _overrides(options: Sequence[str]) -> Object:
     values: Object = {}
     for option in options:
         name, _, value = option.partition("=")
         name = name.strip().replace("-", "_").removeprefix("stable_tools_")
-        if name not in Settings.model_fields:
+        if name not in _Options.model_fields:
             known = ", ".join(f"stable_tools_{name}" for name in Settings.model_fields)
-            raise click.UsageError(f"--set takes {known}")
-        if Settings.model_fields[name].annotation is bool:
+            raise click.UsageError(f"--set takes {_SWITCH}, {known}")
+        if _Options.model_fields[name].annotation is bool:
             values[name] = value or True
         else:
             values.setdefault(name, []).append(value)
     try:
-        return Settings(**values).model_dump(exclude_unset=True)
+        return _Options(**values).model_dump(exclude_unset=True)
     except ValidationError as error:
-        raise click.UsageError(explain(error)) from None
+        raise click.UsageError(
+            explain(error).replace(f"{_SWITCH}_{_SWITCH}", _SWITCH)
+        ) from None

@@ -19,12 +19,14 @@ from ..flow_files import read_flows
 from ..flows import LeftOut, Recorded, exchanges_in
 from ..provider import Answer, LiveServer
 from ..rerun import Rerun, Rerunner
+from .reply_cap import capped
 from .tokens import count
 
 _ANTHROPIC_VERSION = "2023-06-01"
 _PASSED_HEADERS = ("anthropic-version", "anthropic-beta")
 _FAILURES_IN_A_ROW = 3  # after which more requests would only cost time or money
 _SHORTEST_KEY = 8
+_EVERY_MODEL: Object = {"models": ("*",)}
 
 
 @dataclass
@@ -41,8 +43,10 @@ class Script:
 class Sender:
     provider: LiveServer
     model: str | None  # to ask for in place of the recorded ones
+    max_tokens: int | None
     pause: float
     overrides: Object
+    rewrites: bool = True  # False: the client's own requests are sent
     problems: list[str] = field(default_factory=list)
     _sent: int = 0
     _failures: int = 0
@@ -51,17 +55,22 @@ class Sender:
         script = Script(path)
         left_out = LeftOut()
         exchanges = exchanges_in(read_flows(path, self.problems), left_out)
-        for rerun in Rerunner(self.overrides).run(exchanges):
+        selection = {} if self.rewrites else _EVERY_MODEL
+        for rerun in Rerunner(selection | self.overrides).run(exchanges):
             if rerun.exchange is None:
                 script.skipped += 1
                 continue
             rewrite = rerun.exchange.rewrite
-            script.tokens += len(count(rewrite.forwarded, rewrite, None).tokens)
+            request = rewrite.forwarded if self.rewrites else rewrite.sent
+            script.tokens += len(count(request, rewrite, None).tokens)
             script.requests.append(rerun.recorded)
         script.skipped += left_out.other_traffic
         self.problems += [f"{path}: {reason}" for reason in left_out.unreadable]
         if not script.requests:
-            self.problems.append(f"{path}: no request for a selected model")
+            self.problems.append(
+                f"{path}: no request for a selected model. "
+                "To select others: --set stable_tools_models=GLOB"
+            )
         return script
 
     def announce(self, scripts: list[Script]) -> None:
@@ -71,13 +80,13 @@ class Sender:
             click.echo(
                 f"This sends {counted(requests, 'request')} to "
                 f"{self.provider.url.hostname}: roughly {tokens:,} prompt tokens. "
-                "Each reply may be as long as its recorded request allows.",
+                f"Each reply is capped by --max-tokens, at {self.max_tokens:,}.",
                 err=True,
             )
 
     def send(self, script: Script) -> Iterator[Rerun]:
         # The script holds only selected requests, whatever this server calls them.
-        rerunner = Rerunner(self.overrides | {"models": ("*",)})
+        rerunner = Rerunner(self.overrides | _EVERY_MODEL)
         for recorded in script.requests:
             if self._failures >= _FAILURES_IN_A_ROW:
                 self.problems.append(
@@ -95,15 +104,20 @@ class Sender:
         rerunner.begin(rerun)
         recorded = rerun.recorded
         path = recorded.route.path
-        answer = self.provider.send(path, rerun.forwarded, self._headers(old))
+        body = rerun.forwarded if self.rewrites else recorded.client_request
+        answer = self.provider.send(path, body, self._headers(old))
         self._keep(answer, recorded)
         if rerun.exchange and answer.status:
             rerun.exchange.answered(answer.status)
         rerun.end()
 
-        recorded.forwarded = rerun.forwarded
-        recorded.client_reply = rerun.client_reply
-        recorded.summary = rerun.exchange.summary if rerun.exchange else None
+        # It becomes what the proxy, or else mitmproxy alone, would have recorded.
+        recorded.forwarded = body
+        recorded.client_reply = recorded.provider_reply
+        recorded.summary = None
+        if self.rewrites and rerun.exchange:
+            recorded.client_reply = rerun.client_reply
+            recorded.summary = rerun.exchange.summary
         if complaint := self.provider.complaint(answer) or rerun.failure:
             self.problems.append(f"{file}: flow {recorded.number}: {complaint}")
             self._failures += 1
@@ -116,6 +130,9 @@ class Sender:
         body = old.client_request
         if self.model:
             body = dumps(loads(body) | {"model": self.model})
+        if self.max_tokens:
+            wire = wires_at(old.route.path)[0].name
+            body = dumps(capped(loads(body), wire, self.max_tokens))
         host = self.provider.url.hostname or ""
         route = old.route._replace(host=host, path=self._path_for(old), signed=False)
         flow = http.HTTPFlow(old.flow.client_conn, old.flow.server_conn)
