@@ -43,11 +43,32 @@ def test_deepseek_costs_half_off_peak_and_glm_the_same(when, share):
         ("z-ai/glm-5", [0.2, 1, 3.2]),
         ("glm-5.1", [0.26, 1.4, 4.4]),
         ("glm-4.7-flash", [0, 0, 0]),
-        ("glm-9", [None] * 3),
+        ("glm-5.2:cloud", [0.26, 1.4, 4.4]),
+        ("zai,glm-5.3-flash[1m]", [0.03, 0.15, 0.5]),
+        ("deepseek-ai/DeepSeek-V4-Pro-0813", [0.044, 1.32, 3.96]),
+        ("deepseek-v4-flash", [0.006, 0.3, 1.2]),
     ],
 )
-def test_each_glm_has_its_own_price(model, expected):
+def test_a_listed_model_has_its_price_however_a_host_spells_it(model, expected):
     assert rates(model) == expected
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        "glm-9",
+        "glm-5.3-flashx",
+        "glm-5.3-fast",
+        "glm-5-turbo",
+        "chatglm-5",
+        "glm as claude-opus-4-6",
+        "deepseek-v3.2",
+        "deepseek-prover-v2",
+        "deepseek-r1:8b",
+    ],
+)
+def test_a_name_that_is_not_listed_has_no_price(model):
+    assert rates(model) == [None] * 3
 
 
 @pytest.mark.parametrize(
@@ -69,6 +90,7 @@ def test_a_price_as_people_type_it(text):
 def test_an_own_price_holds_at_all_hours_and_only_for_its_models():
     own = ("glm-5=1/2/3", "deepseek=4/5/6")
     assert rates("glm-5", PEAK, *own) == [1, 2, 3]
+    assert rates("glm-5:cloud", PEAK, *own) == [1, 2, 3]
     assert rates("glm-5.3", PEAK, *own) == [0.26, 1.4, 4.4]
     assert rates("deepseek-flash", "2026-10-10T02:00Z", *own) == [4, 5, 6]
 

@@ -42,9 +42,9 @@ class Prices:
 
     def warn_of_unused(self) -> None:
         models = sorted({model for model, _ in self._by_hour})
-        used = {price.models for price in self._by_hour.values() if price}
+        used = {self._own_price(model) for model in models}
         for price in self._own:
-            if models and price.models not in used:
+            if models and price not in used:
                 message = f"--price for {price.models} applied to none of these models"
                 click.echo(printable(f"{message}: {', '.join(models)}"), err=True)
 
@@ -56,13 +56,19 @@ class Prices:
 
     def _look_up(self, model: str, when: float) -> Price | None:
         usual = providers.price_of(model, when)
+        own = self._own_price(model)
+        if own and usual and own.output is None:
+            return own._replace(output=usual.output)
+        return own or usual
+
+    def _own_price(self, model: str) -> Price | None:
         for price in self._own:
             # A gateway puts its own name for the provider ahead of the model's.
-            if providers.matches(model, price.models, f"*/{price.models}"):
-                if usual and price.output is None:
-                    return price._replace(output=usual.output)
-                return price
-        return usual
+            globs = (price.models, f"*/{price.models}")
+            for name in (model, providers.bare_name(model)):
+                if providers.matches(name, *globs):
+                    return price
+        return None
 
 
 def parse_prices(text: str) -> list[Price]:

@@ -24,6 +24,11 @@ _SIZE_IN_NAME = re.compile(
 )
 _LONGEST_CONTEXT = 10e6  # so `1m` is a count of tokens, and `350m` one of parameters
 _SMALL_MODEL_PARAMETERS = 20e9
+# What follows a model's name and makes it no other model: the month and day of its
+# release, a host's choice of route, and Claude Code's mark for a long context.
+_AFTER_A_NAME = re.compile(
+    r"(-[01]\d[0-3]\d)?(:(cloud|free|nitro|floor|exacto))?(\[1m\])?\Z"
+)
 
 type Globs = tuple[str, ...]
 
@@ -40,6 +45,7 @@ class Route(NamedTuple):
     account: str  # a hash of the destination and the key
     session: str = ""  # the agent's own id of its session
     signed: bool = False  # a signature covers the body, so any change is refused
+    key_end: str = ""  # the key's last four characters, if it is long enough to spare
 
 
 class Price(NamedTuple):
@@ -76,7 +82,7 @@ class Provider:
     caches_by_user: bool = False  # each `user_id` has a cache of its own
     max_tools: int | None = None
     cache_seconds: int = 300  # a shorter pause does not explain a miss
-    prices: tuple[Price, ...] = ()  # the first that matches applies
+    prices: tuple[Price, ...] = ()  # by `bare_name`; a name that is not here has none
     peak_hours: tuple[int, ...] = ()  # UTC, on weekdays
     off_peak_factor: float = 1
 
@@ -109,8 +115,11 @@ PROVIDERS = [
         max_tools=128,
         cache_seconds=2 * 3600,
         prices=(
-            Price("*deepseek*pro*", 0.044, 1.32, 3.96),
-            Price("*deepseek*", 0.006, 0.30, 1.20),
+            Price("deepseek-v4-pro", 0.044, 1.32, 3.96),
+            Price("deepseek-flash", 0.006, 0.30, 1.20),
+            Price("deepseek-v4.1-flash", 0.006, 0.30, 1.20),
+            Price("deepseek-v4-flash", 0.006, 0.30, 1.20),
+            Price("deepseek-v4-flash-vision-exp", 0.006, 0.30, 1.20),
         ),
         peak_hours=(1, 2, 3, 6, 7, 8, 9),
         off_peak_factor=0.5,
@@ -128,12 +137,11 @@ PROVIDERS = [
         max_tools=128,
         cache_seconds=900,
         prices=(
-            Price("*glm-5.3-flash*", 0.03, 0.15, 0.50),
-            Price("*glm-5.3*", 0.26, 1.40, 4.40),
-            Price("*glm-5.[12]", 0.26, 1.40, 4.40),
-            Price("*glm-5", 0.20, 1.00, 3.20),
-            Price("*glm-4.[57]-flash", 0, 0, 0),
-            Price("*glm-4.[67]", 0.11, 0.60, 2.20),
+            Price("glm-5.3-flash", 0.03, 0.15, 0.50),
+            Price("glm-5.[1234]", 0.26, 1.40, 4.40),
+            Price("glm-5", 0.20, 1.00, 3.20),
+            Price("glm-4.[57]-flash", 0, 0, 0),
+            Price("glm-4.[67]", 0.11, 0.60, 2.20),
         ),
     ),
     Provider(
@@ -174,21 +182,17 @@ def answering_model(asked_for: str, host: str) -> str:
     return asked_for
 
 
-def price_of(model: str, when: float) -> Price | None:
-    """At its maker's own API, at this time since the epoch."""
-    for provider in PROVIDERS:
-        for price in provider.prices:
-            if matches(model, price.models):
-                return _at_time(price, provider, datetime.fromtimestamp(when, UTC))
-    return None
+def bare_name(model: str) -> str:
+    """`glm-5.2`, of `z-ai/GLM-5.2`, `zai,glm-5.2[1m]` or `glm-5.2:cloud`."""
+    return _AFTER_A_NAME.sub("", re.split("[/,]", model.lower())[-1])
 
 
-def _at_time(price: Price, provider: Provider, when: datetime) -> Price:
-    if when.weekday() in _WEEKDAYS and when.hour in provider.peak_hours:
-        return price
-    factor = provider.off_peak_factor
-    output = price.output and price.output * factor
-    return Price(price.models, price.hit * factor, price.miss * factor, output)
+def is_small(model: str) -> bool:
+    """Its name says that it is distilled, or has under 20B parameters in all."""
+    if "distill" in model.lower():
+        return True
+    parameters = _parameters_in(model)
+    return parameters is not None and parameters < _SMALL_MODEL_PARAMETERS
 
 
 def _parameters_in(name: str) -> float | None:
@@ -199,6 +203,24 @@ def _parameters_in(name: str) -> float | None:
         unit = 1e9 if found["unit"] == "b" else 1e6
         counts.append(experts * float(found["size"]) * unit)
     return max((count for count in counts if count > _LONGEST_CONTEXT), default=None)
+
+
+def price_of(model: str, when: float) -> Price | None:
+    """At its maker's own API, at this time since the epoch."""
+    name = bare_name(model)
+    for provider in PROVIDERS:
+        for price in provider.prices:
+            if matches(name, price.models):
+                return _at_time(price, provider, datetime.fromtimestamp(when, UTC))
+    return None
+
+
+def _at_time(price: Price, provider: Provider, when: datetime) -> Price:
+    if when.weekday() in _WEEKDAYS and when.hour in provider.peak_hours:
+        return price
+    factor = provider.off_peak_factor
+    output = price.output and price.output * factor
+    return Price(price.models, price.hit * factor, price.miss * factor, output)
 
 
 @dataclass(frozen=True)
@@ -226,11 +248,7 @@ class Model:
 
     @property
     def is_small(self) -> bool:
-        """Its name says that it is distilled, or has under 20B parameters in all."""
-        if "distill" in self.name.lower():
-            return True
-        parameters = _parameters_in(self.name)
-        return parameters is not None and parameters < _SMALL_MODEL_PARAMETERS
+        return is_small(self.name)
 
     @property
     def max_tools(self) -> int | None:
