@@ -1,10 +1,14 @@
 import json
+import os
+from dataclasses import replace
 from itertools import accumulate
 
 import pytest
 from mitmproxy import io
 
 from mitm_stable_tools.cli.flows import recorded
+from mitm_stable_tools.core import providers
+from mitm_stable_tools.core.settings import Settings
 from tests.support import dialects, lite
 from tests.support.client import post
 from tests.support.commands import flow_of, report_of, run, save
@@ -33,7 +37,7 @@ from tests.support.wire import (
 ARGUMENTS = {"title": "SECRET value", "SECRET_key": 4111111111111111, "id": ["SECRET"]}
 IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,SECRET"}}
 CRON = tool(
-    "Cron",
+    "CronList",
     "SECRET description",
     ["title", "SECRET_parameter"],
     default=4111111111111111,
@@ -43,14 +47,14 @@ OPENING = [
     user([{"type": "text", "text": "SECRET prose"}, IMAGE]),
 ]
 LATER = [
-    *search("SECRET-id", "select:Cron,SECRET"),
+    *search("SECRET-id", "select:CronList,SECRET"),
     *search(
         "s2",
         "SECRET words",
-        '[{"type":"tool_reference","tool_name":"Cron"},{"type":"text","text":"SECRET"}]',
+        '[{"type":"tool_reference","tool_name":"CronList"},{"type":"text","text":"SECRET"}]',
     ),
     {
-        **calling(("c", "Cron", ARGUMENTS), ("d", "Bash", '{"cut":"SECRET')),
+        **calling(("c", "CronList", ARGUMENTS), ("d", "Bash", '{"cut":"SECRET')),
         "reasoning_content": "SECRET thought",
     },
     result("c", "[ocx] empty tool output: SECRET"),
@@ -84,7 +88,7 @@ def test_planted_secrets_go_and_cache_behaviour_stays(start, provider, tmp_path)
     events = [
         b": SECRET\n\n",
         event({"content": "SECRET text"}),
-        *reply(("e", WRAPPER, wrap("Cron", ARGUMENTS)), size=40),
+        *reply(("e", WRAPPER, wrap("CronList", ARGUMENTS)), size=40),
     ]
     provider.answer = lambda _: Answer(events, headers={"x-trace": "SECRET"})
     proxy = start("-w", source := tmp_path / "raw")
@@ -98,22 +102,22 @@ def test_planted_secrets_go_and_cache_behaviour_stays(start, provider, tmp_path)
     post(proxy, b"SECRET", path="/other")
     proxy.stop()
     target = scrubbed(source)
-    assert breaks(target) == breaks(source) == [(["tool Cron was added"], [])]
+    assert breaks(target) == breaks(source) == [(["tool CronList was added"], [])]
     assert report_of(target)[0] == 0
     exchange = recorded(io.read_flows_from_paths([target])[1])
     [(_, name, arguments)] = parsed_calls(exchange.client_reply)
     assert parsed_calls(unwrapped([exchange.provider_reply])) == parsed_calls(
         exchange.client_reply
     )
-    assert (name, len(arguments)) == ("Cron", 3)
-    assert b"Tool loaded: Cron" in exchange.flow.request.content
+    assert (name, len(arguments)) == ("CronList", 3)
+    assert b"Tool loaded: CronList" in exchange.flow.request.content
     first = target.read_bytes()
     assert scrubbed(source).read_bytes() == first
 
 
 def test_comments_hosts_and_dialects_in_a_recording_without_the_addon(tmp_path):
     cumulative = [
-        delta("", "Cron", "c"),
+        delta("", "CronList", "c"),
         *map(delta, accumulate(pieces(json.dumps(ARGUMENTS), 9))),
         DONE,
     ]
@@ -129,14 +133,14 @@ def test_comments_hosts_and_dialects_in_a_recording_without_the_addon(tmp_path):
     flows[0].comment, flows[0].metadata["note"] = "SECRET", "SECRET"
     flows[0].backup()
     target = scrubbed(save(tmp_path / "raw", *flows))
-    assert breaks(target) == [(["tool Cron was added"], [])]
+    assert breaks(target) == [(["tool CronList was added"], [])]
     assert io.read_flows_from_paths([target])[0].response.content.count(
         b"data:"
     ) == len(cumulative)
 
 
 def test_responses_lite(tmp_path):
-    bodies = lite.FIRST, lite.lite(lite.load("SECRET", "select:A"), "A")
+    bodies = lite.FIRST, lite.lite(lite.load("SECRET", "select:Grep"), "Grep")
     events = [
         b"event: SECRET\n"
         b'data: {"type":"response.output_text.delta","delta":"SECRET"}\n\n',
@@ -152,7 +156,7 @@ def test_responses_lite(tmp_path):
         )
     )
     assert breaks(target, "--set", "stable_tools_models=gpt-*") == [
-        (["tool A was added"], [])
+        (["tool Grep was added"], [])
     ]
 
 
@@ -175,7 +179,7 @@ def test_undeclared_names_numbers_options_and_verdicts_go(
         "max_tokens": card,
         "usage": {"n": card},
     }
-    cron = tool("Cron")
+    cron = tool("CronList")
     cron["function"]["parameters"]["properties"]["n"] = {
         "default": numbered,
         "enum": [card],
@@ -183,7 +187,7 @@ def test_undeclared_names_numbers_options_and_verdicts_go(
     history = [
         system(),
         user(),
-        *search("s", "select:Cron"),
+        *search("s", "select:CronList"),
         calling(("c", "cat SECRET", numbered)),
         result("c", "no"),
     ]
@@ -194,13 +198,13 @@ def test_undeclared_names_numbers_options_and_verdicts_go(
     calls = [
         ("a", WRAPPER, wrap("Jo SECRET", numbered)),
         ("b", "SECRET", "{}"),
-        ("c", WRAPPER, wrap("Cron", {})),
+        ("c", WRAPPER, wrap("CronList", {})),
     ]
     provider.answer = lambda _: Answer(dialect.reply(*calls, cached=100))
     options = ["stable_tools_models=SECRET-*,deep*", "stable_tools_search_tools=SECRET"]
     proxy = start("-w", tmp_path / "raw", *(f"--set={option}" for option in options))
     for body in bodies:
-        post(proxy, dialect.request(body, ["Cron"]), dialect.path)
+        post(proxy, dialect.request(body, ["CronList"]), dialect.path)
     proxy.stop()
     flow = io.read_flows_from_paths([tmp_path / "raw"])[0]
     stored = flow.metadata["stable_tools"]
@@ -216,7 +220,7 @@ def test_undeclared_names_numbers_options_and_verdicts_go(
     assert "system prompt changed" in exchange.summary.verdict
     assert (exchange.summary.usage.prompt, exchange.summary.usage.cached) == (1000, 100)
     received = dialect.calls(exchange.client_reply)
-    assert [name for _, name, _ in received][2] == "Cron"
+    assert [name for _, name, _ in received][2] == "CronList"
     assert "SECRET" not in str(dialect.calls(exchange.provider_reply))
     assert (
         dialect.calls(unwrapped([exchange.provider_reply], wire=dialect.name))[0][1]
@@ -231,6 +235,8 @@ def test_undeclared_names_numbers_options_and_verdicts_go(
         "mcp__tracker__" + "SECRET_" * 7,
         "mcp_SECRET_read",
         "SECRET_search",
+        "exportSECRETPayroll",
+        "SECRET",
     ],
 )
 @pytest.mark.parametrize("dialect", dialects.WRAPPING, ids=lambda each: each.name)
@@ -261,23 +267,60 @@ def test_a_private_name_that_a_stream_sends_in_pieces(tmp_path):
     assert "".join(halves) == flow.request.json()["tools"][0]["function"]["name"]
 
 
+def kind_of(name):
+    """All that the addon and its reports read from a model's name."""
+    kind = [providers.price_of(name, 0), Settings().selects(name, "gateway.invalid")]
+    for host in ("gateway.invalid", "api.deepseek.com", "api.z.ai"):
+        for wire in ("chat", "messages"):
+            model = providers.model_at(name, providers.Route(host, "/", ""), wire)
+            kind += [model.is_deepseek, model.is_pro, model.is_glm, model.is_small]
+            kind += [model.reasoning_level(True, "low"), replace(model, name="")]
+    return kind
+
+
 @pytest.mark.parametrize(
-    ("model", "ending"),
+    "model",
     [
-        ("/home/SECRET/DeepSeek-V4-Pro/snapshots/1", "/deepseek-v4-pro"),
-        ("C:\\Users\\SECRET\\glm-5.3-flash.gguf", "/glm-5.3-flash"),
-        ("SECRET/deepseek.gguf", "/deepseek"),
-        ("accounts/SECRET/models/glm-5", "/glm-5"),
-        ("z-ai/glm-5.3:free", "z-ai/glm-5.3:free"),
+        "/home/SECRET/DeepSeek-V4-Pro/snapshots/1",
+        "C:\\Users\\SECRET\\glm-5.3-flash.gguf",
+        "SECRET/deepseek.gguf",
+        "accounts/SECRET/models/glm-5",
+        "SECRET-corp/deepseek-v4-ft",
+        "SECRET,deepseek-flash",
+        "deepseek/SECRET/deepseek-v4-pro",
+        "deepseek-flash:SECRET",
+        "deepseek-flash[SECRET]",
+        "deepseek-flash-4111111111111111",
+        "SECRET-glm-9b",
+        "deepseek-r1-distill-SECRET",
+        "SECRET-8b/deepseek-flash",
+        "glm-SECRET/claude-opus-4-6",
+        "claude-opus-SECRET",
+        "SECRET",
     ],
 )
-def test_a_models_path_goes_and_its_family_stays(tmp_path, model, ending):
-    flows = [flow_of(body | {"model": model}) for body in BODIES]
-    target = scrubbed(save(tmp_path / "raw", *flows))
-    assert (
-        io.read_flows_from_paths([target])[0].request.json()["model"].endswith(ending)
-    )
-    assert breaks(target) == [(["tool Cron was added"], [])]
+def test_a_private_model_is_renamed_and_stays_the_same_kind(tmp_path, model):
+    target = scrubbed(save(tmp_path / "raw", flow_of(BODIES[0] | {"model": model})))
+    [flow] = io.read_flows_from_paths([target])
+    assert kind_of(flow.request.json()["model"]) == kind_of(model)
+
+
+@pytest.mark.parametrize(
+    "model",
+    ["z-ai/glm-5.3:free", "DeepSeek-V4-Pro[1m]", "claude-haiku-4-5-20251001"],
+)
+def test_a_public_model_keeps_its_name(tmp_path, model):
+    target = scrubbed(save(tmp_path / "raw", flow_of(BODIES[0] | {"model": model})))
+    assert io.read_flows_from_paths([target])[0].request.json()["model"] == model
+
+
+def test_a_pipe_is_refused_and_the_earlier_output_stays(tmp_path):
+    target = scrubbed(save(tmp_path / "raw", flow_of(BODIES[0])))
+    earlier = target.read_bytes()
+    os.mkfifo(tmp_path / "pipe")
+    done = run("scrub", tmp_path / "pipe", target)
+    assert (done.exit_code, target.read_bytes()) == (2, earlier)
+    assert "to a file first" in done.stderr
 
 
 @pytest.mark.parametrize("command", [["scrub", "a"], ["replay", "a", "--html"]])

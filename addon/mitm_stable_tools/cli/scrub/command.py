@@ -1,6 +1,7 @@
 import hashlib
 import sys
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,6 +37,8 @@ def scrub(source: Path, target: Path) -> None:
     The structure, the token counters, and the names of public models and of the
     agent's own tools remain. An OUT that ends in .xz, .gz or .bz2 is compressed.
     """
+    if not source.is_file():
+        raise Refusal(f"scrub reads IN twice, so save {source} to a file first")
     if target.exists() and target.samefile(source):
         raise click.UsageError("OUT is IN: name another file")
     if holds_data(target) and not _is_a_scrubbed_file(target):
@@ -46,7 +49,9 @@ def scrub(source: Path, target: Path) -> None:
     problems: list[str] = []
     survey = _survey(source, problems)
     if survey.names.models:
-        exchanges = exchanges_in(read_flows(source, []), LeftOut())
+        # IN may still be growing, and we know only the names that the survey met.
+        surveyed = islice(read_flows(source, []), survey.flows)
+        exchanges = exchanges_in(surveyed, LeftOut())
         names = survey.names.as_shown(survey.salt)
         flows = scrubbed_flows(exchanges, survey.salt, names)
         try:

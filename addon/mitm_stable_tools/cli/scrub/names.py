@@ -1,22 +1,31 @@
 """Which names of tools and models stay, and what stands in for the others.
 
-A name stays only if it says nothing about the user. Agents name an MCP tool after its
-server, in many ways, so a name of several words stays only if all of them are common.
+Any name may hold a company's or a person's, so one stays only if we know it to be
+public. A model's stand-in keeps all that we read from the name, so that the copy
+replays as the same kind of model, at the same price.
 """
 
 import hashlib
 import re
 from dataclasses import dataclass, field
 
+from ...core import providers
 from ...core.jsontext import utf8
 from ...core.request.tools import PLACEHOLDER, WRAPPER
-from .vocabulary import TOOL_WORDS
+from .vocabulary import AGENT_TOOLS, MODEL_PUBLISHERS
 
 _MCP_PREFIX = "mcp__"
-_PUBLIC_MODEL = re.compile(r"(\w[\w.-]*[/,])?\w[\w.:@-]*(\[\w+\])?")
-_PRIVATE_MODEL = re.compile(r"^(arn|ft):|\.(gguf|ggml|bin|safetensors|llamafile|pth?)$")
-# What the addon's choices and prices depend on.
-_MODEL_FAMILY = re.compile(r"deepseek|glm(?:-?\d(?:\.\d)?)?|v\d-pro|flash")
+_OUR_TOOLS = (WRAPPER, PLACEHOLDER)
+# Besides those that have a price.
+_OTHER_PUBLIC_MODELS = re.compile(
+    r"claude-(opus|sonnet|haiku)-\d(-\d)?(-20\d{6})?|gpt-\d(\.\d)?(-codex)?(-mini)?",
+    re.ASCII,
+)
+# The parts of a name on which the addon's choices depend.
+_MODEL_TRAITS = re.compile(
+    r"^claude(?:-opus)?|^gpt|deepseek|glm(?:-?\d(?:\.\d)?)?|v4-pro|flash"
+)
+_A_SMALL_SIZE = "7b"
 
 
 @dataclass
@@ -27,31 +36,20 @@ class Names:
     tools: set[str] = field(default_factory=set)  # a namespace's are NAMESPACE.MEMBER
 
     def as_shown(self, salt: bytes) -> dict[str, str]:
-        shown = {name: name for name in (WRAPPER, PLACEHOLDER)}
-        private = set()
-        for tool in self.tools - shown.keys():
-            parts = tool.split(".")
-            shown.update({part: part for part in parts})
-            if not _is_generic(parts[0]):
-                private.update(parts)
-            private.update(part for part in parts if not _is_generic(part))
-        shown.update({name: _tool_alias(name, salt) for name in private})
+        shown = {name: name for name in _OUR_TOOLS}
         for tool in self.tools:
-            shown[tool] = ".".join(shown[part] for part in tool.split("."))
+            parts = tool.split(".")
+            shown.update({part: _tool_as_shown(part, salt) for part in parts})
+            shown[tool] = ".".join(shown[part] for part in parts)
         for model in self.models:
             shown[model] = _model_as_shown(model, salt)
         return shown
 
 
-def _is_generic(tool: str) -> bool:
-    if tool.lower().startswith("mcp"):
-        return False
-    words = re.split(r"[\W_]", tool)
-    return len(words) == 1 or TOOL_WORDS.issuperset(map(str.lower, words))
-
-
-def _tool_alias(name: str, salt: bytes) -> str:
+def _tool_as_shown(name: str, salt: bytes) -> str:
     """One server's tools keep a common prefix."""
+    if name in AGENT_TOOLS or name in _OUR_TOOLS:
+        return name
     if not name.startswith(_MCP_PREFIX):
         return f"tool_{_tag(name, salt)}"
     server, _, tool = name.removeprefix(_MCP_PREFIX).partition("__")
@@ -63,10 +61,18 @@ def _tool_alias(name: str, salt: bytes) -> str:
 
 def _model_as_shown(model: str, salt: bytes) -> str:
     """A local server names a model by its path, and a cloud by the user's account."""
-    if _PUBLIC_MODEL.fullmatch(model) and not _PRIVATE_MODEL.search(model.lower()):
+    bare = providers.bare_name(model)
+    is_listed = providers.price_of(model, 0) or _OTHER_PUBLIC_MODELS.fullmatch(bare)
+    *publishers, _ = re.split("[/,]", model.lower())
+    if is_listed and MODEL_PUBLISHERS.issuperset(publishers):
         return model
-    family = dict.fromkeys(_MODEL_FAMILY.findall(model.lower()))
-    return f"private-{_tag(model, salt)}/{'-'.join(family) or 'model'}"
+    traits = dict.fromkeys(_MODEL_TRAITS.findall(model.lower()))
+    stand_in = "-".join([*traits, f"private{_tag(model, salt)}"])
+    if providers.is_small(model):
+        stand_in += f"-{_A_SMALL_SIZE}"
+    if is_listed:
+        stand_in += f"/{bare}"
+    return stand_in
 
 
 def _tag(name: str, salt: bytes) -> str:

@@ -26,15 +26,35 @@ FILLER = """
     too top toy try two use van war was way wet who why win yes yet you
     """.split()  # noqa: SIM905
 
-# The words of which agents' own tools are named, such as read_file or apply_patch.
-TOOL_WORDS = frozenset(
+# The built-in tools of Claude Code, Codex, Kimi Code, Qwen Code, opencode and pi, the
+# providers' hosted tools, and the wrappers of other projects.
+AGENT_TOOLS = frozenset(
     """
-    agent agents apply ask background bash browser call close code command content
-    create cron delegate delete describe diagnostics dir directory download edit enter
-    exec execute exit fetch file files find get glob goal grep image input job kill list
-    loaded ls many media memory message mode multi notebook output patch plan process
-    question read replace request resume run save search send shell skill skills spawn
-    stdin stop str task terminal todo todos tool tools update use user view wait web
-    write
+    Agent AgentSwarm AskUserQuestion Bash BashOutput CreateGoal CronCreate CronDelete
+    CronList Edit EnterPlanMode EnterWorktree ExitPlanMode ExitWorktree FetchURL GetGoal
+    Glob Grep KillShell LS LSP ListAgents ListMcpResourcesTool Monitor MultiEdit
+    NotebookEdit PowerShell Read ReadMcpResourceTool ReadMediaFile ReportFindings
+    ScheduleWakeup SendMessage SetGoalBudget Skill Task TaskCreate TaskGet TaskList
+    TaskOutput TaskStop TaskUpdate TodoList TodoWrite ToolSearch UpdateGoal WaitFor
+    WebFetch WebSearch Workflow Write
+
+    agent apply_patch bash close_agent edit exec_command find functions get_goal glob
+    grep grep_search list list_agent_models list_agents list_directory
+    list_mcp_resource_templates list_mcp_resources ls notebook_edit question read
+    read_file read_mcp_resource request_user_input run_shell_command send_input shell
+    shell_command skill spawn_agent task todo_write todowrite update_goal update_plan
+    view_image webfetch websearch write write_file write_stdin
+
+    code_execution code_interpreter image_generation local_shell tool_search web_fetch
+    web_search
+
+    CallLoadedTool tool_call tool_describe
+    """.split()  # noqa: SIM905
+)
+
+# What hosts and translators put ahead of a public model's name.
+MODEL_PUBLISHERS = frozenset(
+    """
+    anthropic deepseek deepseek-ai ollama openai openrouter z-ai zai zai-org zhipu
     """.split()  # noqa: SIM905
 )
