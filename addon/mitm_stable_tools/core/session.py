@@ -101,6 +101,7 @@ class Outcome:
     failed: bool  # no answer came, or an error did
     aborted: bool  # the connection broke
     problem: str
+    received: bytes  # the provider's reply, or the end of a long one
 
 
 class BareExchange:
@@ -138,6 +139,7 @@ class BareExchange:
             failed=bool(failure) or self._stage is Stage.SENT,
             aborted=bool(aborted),
             problem=problem or (aborted and f"aborted: {aborted}") or failure,
+            received=self.reply.received(),
         )
 
 
@@ -216,11 +218,11 @@ def _read(
             reader.keep(pieces, wires[0].entry)
         raise Unselected(model.value)
 
-    known = reader.keep(pieces, wires[0].entry)
-    wire = next(wire for wire in wires if wire.claims(known.body))
-    conversation = Conversation(known.body, wire.head(known.body))
+    request = reader.keep(pieces, wires[0].entry)
+    wire = next(wire for wire in wires if wire.claims(request.body))
+    conversation = Conversation(request.body, wire.head(request.body))
     destination = f"{wire.name} {route.host}{route.path.partition('?')[0]}"
-    prefixes = known.hashed(destination, conversation.head.length)
+    prefixes = request.hashed(destination, conversation.head.length)
     served = model_at(model.value, route, wire.name)
     return ClientRequest(wire, conversation, prefixes, route, served, settings)
 

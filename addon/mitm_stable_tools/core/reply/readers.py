@@ -14,7 +14,8 @@ from .format import ReplyFormat, Unwrapping, restore_echo
 from .report import CallReport
 from .sse import Framer, data_of, events_in, parsed
 
-_USAGE = re.compile(rb'"usage"\s*:\s*\{')  # in a JSON string, its quotes are escaped
+# In a JSON string, its quotes are escaped. llama.cpp may count only in `timings`.
+_USAGE = re.compile(rb'"(?:usage|timings)"\s*:\s*\{')
 _ERROR = re.compile(rb'"error"(?!\s*:\s*null)')
 _KEEP_ALIVE_SECONDS = 1
 _RECENT_BYTES = MIB
@@ -34,13 +35,13 @@ class StreamedReply:
         self._framer = Framer()
         self._clock = clock
         self._last_sent = clock()
-        self._kept = KeptEvents()
+        self._recent = RecentEvents()
 
     def feed(self, data: bytes) -> bytes:
         if self.problem:
             return data
         out = self._framer.feed(data)
-        self._kept.add(out)
+        self._recent.add(out)
         unwrapper = self._unwrapper
         if unwrapper:
             out = unwrapper.block(out)
@@ -57,7 +58,7 @@ class StreamedReply:
         if self.problem:
             return b""
         rest = self._framer.rest()
-        self._kept.add(rest)
+        self._recent.add(rest)
         if not self._unwrapper:
             return rest
         data = data_of(rest)
@@ -72,25 +73,28 @@ class StreamedReply:
     def calls(self) -> list[CallReport]:
         return self._unwrapper.calls() if self._unwrapper else []
 
+    def received(self) -> bytes:
+        return b"".join(self._recent.events())
+
     def counted(self) -> list[Object]:
-        return list(map(parsed, _with_usage(self._kept.events())))
+        return list(map(parsed, _with_usage(self._recent.events())))
 
     def last_events(self) -> list[Object]:
         """Those that end the stream, and an error from anywhere in it."""
-        events = self._kept.events()
+        events = self._recent.events()
         last = [*_with_error(events), *events[-_LAST_EVENTS:]]
         return list(filter(None, map(parsed, last)))
 
     def is_silent(self) -> bool:
         """Whether it has no text and no call."""
-        for event in map(parsed, reversed(self._kept.events())):
+        for event in map(parsed, reversed(self._recent.events())):
             if self._format.text_in(event).strip() or self._format.has_call(event):
                 return False
         return True
 
     def text_with_tags(self) -> str:
         """The text, if it may hold a tag. The others then need no parsing."""
-        events = self._kept.events()
+        events = self._recent.events()
         body = b"".join(events)
         if b"<" not in body and b"\\u003" not in body:
             return ""
@@ -122,6 +126,7 @@ class WholeReply:
         self._format = format
         self._unwrapping = unwrapping
         self._body = bytearray()
+        self._received = b""
         self._document: Object | None = None
         self._calls: list[CallReport] = []
 
@@ -135,7 +140,7 @@ class WholeReply:
         return self._take()
 
     def end(self) -> bytes:
-        body = self._take()
+        body = self._received = self._take()
         text = body.decode("utf-8-sig", errors="surrogateescape")
         self._document = parse_object(text)
         if self._unwrapping is None or self._document is None:
@@ -150,6 +155,9 @@ class WholeReply:
 
     def calls(self) -> list[CallReport]:
         return self._calls
+
+    def received(self) -> bytes:
+        return self._received
 
     def counted(self) -> list[Object]:
         return self.last_events()
@@ -170,7 +178,7 @@ class WholeReply:
         return body
 
 
-class KeptEvents:
+class RecentEvents:
     """A stream's recent events, and those earlier ones that hold counters or an error.
 
     They are kept unread, since looking at each as it passes would cost far more.

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from .failure import ReplyFailure, find_failure
-from .format import ReplyFormat, Unwrapping
+from .format import ReplyEnding, ReplyFormat, Unwrapping
 from .readers import StreamedReply, WholeReply
 from .report import CallReport, Usage
 from .trial import Trial, holds_markup, judge_calls
@@ -57,6 +57,10 @@ class Reply:
     def calls(self) -> list[CallReport]:
         return self._reader.calls()
 
+    def received(self) -> bytes:
+        """The provider's own bytes. Of a long stream, only the last MiB or two."""
+        return self._reader.received()
+
     def counters(self) -> tuple[Usage | None, str]:
         """The usage, and the upstream that the reply names."""
         counted = self._reader.counted()
@@ -64,6 +68,10 @@ class Reply:
         if usage and not usage.prompt:  # a translator that has no counters sends zeros
             usage = None
         return usage, self.format.upstream(counted)[:_LONGEST_NAME]
+
+    def ending(self) -> ReplyEnding | None:
+        """None if the reply does not say that it has ended."""
+        return self.format.ending(self._reader.last_events())
 
     def failure(self) -> str:
         """Why the reply is no answer, in words that are safe to log. Else empty."""
@@ -82,7 +90,7 @@ class Reply:
         """How the wrapper fared. `loaded` names the tools that are behind it."""
         if self.unwrapping is None or self.problem or self.failure():
             return Trial()
-        ending = self.format.ending(self._reader.last_events())
+        ending = self.ending()
         if not (ending and ending.complete):
             return Trial()
         calls = self.calls()

@@ -7,6 +7,7 @@ last byte ends it.
 
 from collections import deque
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from ..limits import KNOWN_BYTES, KNOWN_REQUESTS, Unsupported
@@ -21,7 +22,7 @@ _USUAL_TAIL = 8  # entries at a request's end, where its marks are
 
 
 @dataclass(eq=False)
-class Known:
+class RecentRequest:
     scope: str
     body: Body
     history: memoryview  # the client's bytes, from its first entry on
@@ -38,7 +39,7 @@ class Known:
         self.shared = len(self.body.items)
         return prefixes
 
-    @property
+    @cached_property
     def size(self) -> int:
         """Its bytes are held twice: whole, and in pieces."""
         whole = memoryview(self.history.obj).nbytes
@@ -57,9 +58,9 @@ class Pieces:
     new: dict[int, tuple[bytes, Any]] = field(default_factory=dict)
     start: int = 0  # of the history, in the body
     ends: list[int] = field(default_factory=list)  # counted from there
-    source: Known | None = None  # the request that it last repeated
+    source: RecentRequest | None = None  # the request that it last repeated
     reused: int = 0  # entries of that
-    opening: Known | None = None  # the request whose first entries it has
+    opening: RecentRequest | None = None  # the request whose first entries it has
     shared: int = 0  # how many
 
     def body(self, read: EntryReader) -> Body:
@@ -75,11 +76,12 @@ class Pieces:
 
 class Reader:
     def __init__(self) -> None:
-        self._known: deque[Known] = deque()  # the latest first
+        self._recent: deque[RecentRequest] = deque()  # the latest first
+        self._size = 0
 
     def cut(self, body: bytes, history: str, scope: str) -> Pieces:
         """Requests of one `scope` must be of one endpoint."""
-        recent = [known for known in self._known if known.scope == scope]
+        recent = [earlier for earlier in self._recent if earlier.scope == scope]
         pieces = Pieces(body, history, scope)
         cursor = Cursor(body)
         if not cursor.take(b"{"):
@@ -99,10 +101,10 @@ class Reader:
         cursor.expect_end()
         return pieces
 
-    def keep(self, pieces: Pieces, read: EntryReader) -> Known:
+    def keep(self, pieces: Pieces, read: EntryReader) -> RecentRequest:
         """Reads the new entries, and keeps the request for the next one to repeat."""
         opening = pieces.opening
-        known = Known(
+        request = RecentRequest(
             scope=pieces.scope,
             body=pieces.body(read),
             history=memoryview(pieces.sent)[pieces.start :],
@@ -112,17 +114,18 @@ class Reader:
         )
         source = pieces.source
         if source and 2 * pieces.reused >= len(source.ends):  # it is superseded
-            self._known.remove(source)
-        self._known.appendleft(known)
-        total = sum(each.size for each in self._known)
-        while len(self._known) > KNOWN_REQUESTS or total > KNOWN_BYTES:
-            total -= self._known.pop().size
-        return known
+            self._recent.remove(source)
+            self._size -= source.size
+        self._recent.appendleft(request)
+        self._size += request.size
+        while len(self._recent) > KNOWN_REQUESTS or self._size > KNOWN_BYTES:
+            self._size -= self._recent.pop().size
+        return request
 
 
-def _member(cursor: Cursor, key: str, recent: list[Known]) -> Member:
-    for known in recent:
-        member = known.body.members.get(key)
+def _member(cursor: Cursor, key: str, recent: list[RecentRequest]) -> Member:
+    for earlier in recent:
+        member = earlier.body.members.get(key)
         if member is None or not isinstance(member.value, str | list | dict):
             continue
         if cursor.body.startswith(member.raw, cursor.at):
@@ -131,60 +134,60 @@ def _member(cursor: Cursor, key: str, recent: list[Known]) -> Member:
     return Member(*cursor.value())
 
 
-def _cut_history(cursor: Cursor, recent: list[Known], pieces: Pieces) -> None:
+def _cut_history(cursor: Cursor, recent: list[RecentRequest], pieces: Pieces) -> None:
     pieces.start = cursor.at
     searches = _SEARCHES
     has_more = not cursor.take(b"]")
     while has_more:
-        is_known = bool(pieces.source and _reuse(cursor, pieces.source, pieces))
-        if not is_known and searches:
+        is_reused = bool(pieces.source and _reuse(cursor, pieces.source, pieces))
+        if not is_reused and searches:
             searches -= 1
-            is_known = any(_reuse(cursor, known, pieces) for known in recent)
-        if not is_known:
+            is_reused = any(_reuse(cursor, earlier, pieces) for earlier in recent)
+        if not is_reused:
             pieces.new[len(pieces.items)] = cursor.entry()
             pieces.items.append(None)
             pieces.ends.append(cursor.at - pieces.start)
         has_more = cursor.next_in_list()
 
 
-def _reuse(cursor: Cursor, known: Known, pieces: Pieces) -> bool:
-    """Takes the run of `known`'s entries that comes next, if there is one."""
-    items = known.body.items
+def _reuse(cursor: Cursor, earlier: RecentRequest, pieces: Pieces) -> bool:
+    """Takes the run of `earlier`'s entries that comes next, if there is one."""
+    items = earlier.body.items
     first = len(pieces.items)
     if first >= len(items) or not cursor.body.startswith(items[first].raw, cursor.at):
         return False
     cursor.at += len(items[first].raw)
-    shift = cursor.at - pieces.start - known.ends[first]
-    last = _last_repeated(cursor, known, first)
+    shift = cursor.at - pieces.start - earlier.ends[first]
+    last = _last_repeated(cursor, earlier, first)
 
-    ends = known.ends[first : last + 1]
+    ends = earlier.ends[first : last + 1]
     pieces.ends += [end + shift for end in ends] if shift else ends
     pieces.items += items[first : last + 1]
-    if pieces.source is not known:
-        pieces.source = known
+    if pieces.source is not earlier:
+        pieces.source = earlier
         pieces.reused = 0
     pieces.reused += len(ends)
-    if first == 0 or _has_same_opening(pieces, known, first):
-        pieces.opening = known
+    if first == 0 or _has_same_opening(pieces, earlier, first):
+        pieces.opening = earlier
         pieces.shared = last + 1
     return True
 
 
-def _has_same_opening(pieces: Pieces, known: Known, length: int) -> bool:
+def _has_same_opening(pieces: Pieces, earlier: RecentRequest, length: int) -> bool:
     """As when another conversation with this system prompt was tried first."""
     return (
-        pieces.shared == length and pieces.items[:length] == known.body.items[:length]
+        pieces.shared == length and pieces.items[:length] == earlier.body.items[:length]
     )
 
 
-def _last_repeated(cursor: Cursor, known: Known, last: int) -> int:
-    """Moves on while the body repeats `known`, in long strides and then by halves."""
-    limit = len(known.ends) - 1
+def _last_repeated(cursor: Cursor, earlier: RecentRequest, last: int) -> int:
+    """Moves on while the body repeats `earlier`, in long strides and then by halves."""
+    limit = len(earlier.ends) - 1
     guess = limit - _USUAL_TAIL
     while last < limit:
         if guess <= last:
             guess = (last + limit + 1) // 2
-        stretch = known.history[known.ends[last] : known.ends[guess]]
+        stretch = earlier.history[earlier.ends[last] : earlier.ends[guess]]
         if cursor.body.startswith(stretch, cursor.at):
             cursor.at += len(stretch)
             last = guess
