@@ -1,39 +1,34 @@
 """Finds, reads and writes recordings: flow files and HAR, compressed or not."""
 
-import bz2
-import gzip
-import lzma
+import errno
 import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
-from typing import IO, Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
+import psutil
 from mitmproxy import http, io
 from mitmproxy.flow import Flow
 
+from ..proxy.recording.reading import (
+    COMPRESSIONS,
+    TooLarge,
+    decompressed,
+    for_flow_reader,
+)
 
-class Compression(NamedTuple):
-    suffix: str
-    magic: bytes
-    open: Callable[[IO[bytes], str], Any]
+type Stamp = tuple[int, int] | None  # a file's size and time, if it exists
 
-
-_COMPRESSIONS = [
-    Compression(".xz", b"\xfd7zXZ\0", lzma.open),
-    Compression(
-        ".gz", b"\x1f\x8b", lambda file, mode: gzip.GzipFile("", mode, 9, file, 0)
-    ),
-    Compression(".bz2", b"BZh", bz2.open),
-]
 _SUFFIXES = tuple(
     kind + compressed
     for kind in (".mitm", ".flow", ".flows", ".har")
-    for compressed in ["", *(each.suffix for each in _COMPRESSIONS)]
+    for compressed in ["", *(each.suffix for each in COMPRESSIONS)]
 )
-_MAGIC_BYTES = 6
+_STDOUT = 1
 
 
 def recordings_in(paths: Iterable[Path], problems: list[str]) -> list[Path]:
@@ -67,13 +62,15 @@ def read_all_flows(
     problem = ""
     try:
         with path.open("rb") as file:
-            for flow in io.FlowReader(_decompressed(file)).stream():
+            for flow in io.FlowReader(for_flow_reader(file)).stream():
                 count += 1
                 if file.seekable():
                     progress(file.tell())
                 yield flow
         if not count:
             problem = "the file is empty: it holds no flows"
+    except TooLarge as refusal:
+        problem = f"{refusal}, so reading stopped after {count} flows"
     except Exception as error:  # the readers raise many kinds on foreign input
         problem = f"truncated or damaged after {count} flows, which were read"
         if isinstance(error, OSError) and error.strerror:
@@ -90,18 +87,33 @@ def read_all_flows(
 def is_har(path: Path) -> bool:
     """Of a recording that can be read. A flow file begins with a length."""
     with path.open("rb") as file:
-        return not _decompressed(file).read(1).isdigit()
+        return not decompressed(file).read(1).isdigit()
 
 
-def write_flows(path: Path, flows: Iterable[Flow]) -> int:
-    """Replaces the file whole or not at all. Its name says how to compress it."""
+def stamp_of(path: Path) -> Stamp:
+    with suppress(OSError):
+        status = path.stat()
+        return status.st_size, status.st_mtime_ns
+    return None
+
+
+def write_flows(path: Path, flows: Iterable[Flow], read_at: Stamp = None) -> int:
+    """Replaces the file whole or not at all. Its name says how to compress it.
+
+    With no flows it does nothing. It raises OSError rather than lose what another
+    program writes there. If the flows came from that file, give its earlier stamp.
+    """
+    before = read_at or stamp_of(path)
+    flows = iter(flows)
+    if not (first := next(flows, None)):
+        return 0
     count = 0
-    with _replacing(path) as file:
+    with _replacing(path, before) as file:
         output: Any = file
-        for compression in _COMPRESSIONS:
+        for compression in COMPRESSIONS:
             if path.suffix.lower() == compression.suffix:
                 output = compression.open(file, "wb")
-        for flow in flows:
+        for flow in chain([first], flows):
             io.FlowWriter(output).add(flow)
             count += 1
         if output is not file:
@@ -115,12 +127,13 @@ def holds_data(path: Path) -> bool:
 
 
 @contextmanager
-def _replacing(path: Path) -> Iterator[BinaryIO]:
-    if path.exists() and not path.is_file():  # such as /dev/stdout
+def _replacing(path: Path, before: Stamp) -> Iterator[BinaryIO]:
+    if path.exists() and (not path.is_file() or _is_our_fresh_output(path)):
         with path.open("wb") as device:
             yield device
         return
     path = path.resolve()  # so that a link stays a link
+    path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as folder:
         draft = Path(folder, "draft")
         with draft.open("wb") as file:
@@ -129,15 +142,35 @@ def _replacing(path: Path) -> Iterator[BinaryIO]:
             os.fsync(file.fileno())
         if path.exists():
             shutil.copymode(path, draft)
+            _check_left_alone(path, before)
         draft.replace(path)
 
 
-def _decompressed(file: Any) -> Any:
-    start = file.peek(_MAGIC_BYTES)
-    for compression in _COMPRESSIONS:
-        if start.startswith(compression.magic):
-            return compression.open(file, "rb")
-    return file
+def _is_our_fresh_output(path: Path) -> bool:
+    """As with `/dev/stdout > FILE`, where the shell may have the file open too."""
+    return not holds_data(path) and os.path.samestat(path.stat(), os.fstat(_STDOUT))
+
+
+def _check_left_alone(path: Path, before: Stamp) -> None:
+    """A recorder would go on writing to the replaced file, which has no name."""
+    if pid := _writer_of(path):
+        reason = f"process {pid} is still recording to it. Stop that first"
+        raise OSError(errno.EBUSY, reason)
+    if stamp_of(path) != before:
+        raise OSError(errno.EBUSY, "it has changed meanwhile. Try again")
+
+
+def _writer_of(path: Path) -> int | None:
+    """A lock would not do, since mitmproxy by itself takes none."""
+    if psutil.WINDOWS:  # which lets nobody replace an open file
+        return None
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            for file in process.open_files():
+                # Only Linux tells a reader from a writer.
+                if getattr(file, "mode", "w") != "r" and path.samefile(file.path):
+                    return process.pid
+    return None
 
 
 def _is_named_as_a_recording(path: Path) -> bool:

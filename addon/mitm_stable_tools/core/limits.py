@@ -8,6 +8,9 @@ EVENT_BYTES = 16 * MIB  # one SSE event, or a whole reply that is not streamed
 HELD_CHARACTERS = 32 * MIB  # the calls of one reply together
 INFLATED_READ_BYTES = 32 * MIB  # what one read of a compressed reply may expand to
 RECORDED_REPLY_BYTES = 128 * MIB
+RECORDED_OTHER_BYTES = 4 * MIB  # a body of traffic that is not for a model
+FLOW_BYTES = 512 * MIB  # of one flow in a file: more than all that we record of one
+HAR_BYTES = 256 * MIB
 PINNED_LINES = 5000  # comparing prompts can take the square of this
 
 KNOWN_REQUESTS = 32  # kept to splice from
