@@ -21,7 +21,7 @@ from mitm_stable_tools.proxy.recording.redaction import redacted
 from tests.support.client import KEY, post
 from tests.support.commands import flow_of
 from tests.support.processes import BIN, SCRIPT, Server, free_port
-from tests.support.provider import Provider
+from tests.support.provider import Answer, Provider
 from tests.support.wire import FIRST, request, tool, user
 
 PASSWORD = base64.b64encode(b"me:proxy-password").decode()
@@ -127,6 +127,29 @@ def test_the_password_goes_to_the_users_proxy_and_not_through_it(start, provider
     ]
 
 
+def test_our_own_password_travels_beside_the_key_and_no_further(
+    start, provider, tmp_path
+):
+    proxy = start("--proxyauth", "team:pass-0123456789", "-w", tmp_path / "a.mitm")
+    basic = base64.b64encode(b"team:pass-0123456789").decode()
+    provider.last_headers = None
+    for path in ("/v1/chat/completions", "/upload"):
+        for headers in ({}, {"proxy-authorization": "Basic eDp5"}):
+            assert post(proxy, FIRST, path, headers=headers).status_code == 407
+    assert provider.last_headers is None
+    assert post(proxy, FIRST, headers={"proxy-authorization": f"Basic {basic}"}).text
+    assert provider.last_headers["authorization"] == f"Bearer {KEY}"
+    assert "proxy-authorization" not in provider.last_headers
+    proxy.stop()
+    saved = (tmp_path / "a.mitm").read_text("latin-1")
+    assert (basic in saved, "pass-0123456789" in saved) == (False, False)
+
+
+def test_a_password_that_we_do_not_ask_for_stops_here_too(proxy, provider):
+    post(proxy, FIRST, headers={"proxy-authorization": "Basic eDp5"})
+    assert "proxy-authorization" not in provider.last_headers
+
+
 @pytest.mark.parametrize("exists", [False, True])
 def test_saved_files_are_private(start, tmp_path, exists):
     paths = [tmp_path / "a.mitm", tmp_path / "a.har"]
@@ -139,13 +162,14 @@ def test_saved_files_are_private(start, tmp_path, exists):
     assert [stat.S_IMODE(path.stat().st_mode) for path in paths] == [0o600] * 2
 
 
-def test_mitmweb_exports_no_key_and_saves_privately(start, tmp_path):
+def test_mitmweb_exports_no_key_and_saves_privately(start, provider, tmp_path):
+    provider.answer = lambda _: Answer([f"Bad key {KEY}".encode()], 401, "text/plain")
     port = free_port()
     options = ["web_open_browser=false", f"web_port={port}", "web_password=test"]
     arguments = [f"--set={option}" for option in options]
     proxy = start(*arguments, program=BIN / "mitmweb", umask=0o022)
     proxy.logged("Web server listening")
-    post(proxy, request([user("my code")]), f"/chat/completions?key={KEY}")
+    post(proxy, request([user(f"my code {KEY}")]), f"/chat/completions?key={KEY}")
     with httpx.Client(
         base_url=f"http://127.0.0.1:{port}",
         headers={"authorization": "Bearer test", "x-xsrftoken": "00ff"},
@@ -160,6 +184,10 @@ def test_mitmweb_exports_no_key_and_saves_privately(start, tmp_path):
             exported = command("export", kind, "@focus")
             assert "my code" in exported
             assert KEY not in exported
+        [flow] = web.get("/flows").json()
+        for side, text in [("request", "my code"), ("response", "Bad key")]:
+            download = web.get(f"/flows/{flow['id']}/{side}/content.data").text
+            assert f"{text} {'*' * len(KEY)}" in download
         command("save.file", "@all", f"{tmp_path}/file")
         command("save.har", "@all", f"{tmp_path}/har")
         command("export.file", "curl", "@focus", f"{tmp_path}/curl")

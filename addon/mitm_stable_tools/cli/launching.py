@@ -7,7 +7,8 @@ from pathlib import Path
 import click
 
 from ..core import providers
-from ..proxy import internals
+from ..proxy import internals, patches
+from ..proxy.recording.reading import for_flow_reader
 from .bundled import SCRIPT
 from .console import Refusal
 from .flow_files import read_flows
@@ -94,7 +95,8 @@ def start_mitmproxy(
             name: values[name] for name in values if _underscored(name) not in typed
         }
 
-    internals.intercept_config(choose)
+    patches.intercept_config(choose)
+    patches.intercept_reading(for_flow_reader)  # `-S` is read before any script
     os.umask(0o077)  # A recording holds the user's code.
     program([f"--scripts={SCRIPT}", *map(_as_argument, options), *arguments])
 

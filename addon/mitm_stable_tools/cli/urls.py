@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 from urllib.parse import SplitResult, urlsplit
 
-from ..proxy.listening import is_loopback
+from ..proxy.loopback import is_loopback
 from .console import Refusal
 
 DEFAULT_PORTS = {"http": 80, "https": 443}

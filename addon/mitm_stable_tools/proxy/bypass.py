@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from mitmproxy import ctx, http, tls
+from mitmproxy import connection, ctx, http, tls
 
 from .log import logger
 from .recording.redaction import REDACTED
@@ -33,7 +33,25 @@ class BypassWarnings:
             "(for Python and Go: SSL_CERT_FILE)",
         )
 
+    def tls_failed_server(self, data: tls.TlsData) -> None:
+        self._warn(f"tls {data.conn.error}", advice_on_tls(data.conn))
+
     def _warn(self, cause: str, text: str) -> None:
         if ctx.options.stable_tools and cause not in self._warned:
             self._warned.add(cause)
             logger.warning(text)
+
+
+def advice_on_tls(server: connection.Connection) -> str:
+    failure = f"TLS with {server.sni or 'a host'} failed ({server.error})"
+    if "verify failed" in (server.error or ""):
+        return (
+            f"{failure}. Name the file of its CA, or its self-signed certificate, in "
+            "NODE_EXTRA_CA_CERTS (for plain mitmdump: ssl_verify_upstream_trusted_ca). "
+            "NODE_TLS_REJECT_UNAUTHORIZED=0 does not reach us: for no check at all, "
+            "--set ssl_insecure=true"
+        )
+    return (
+        f"{failure}. If it wants a client certificate, export CLAUDE_CODE_CLIENT_CERT "
+        "and CLAUDE_CODE_CLIENT_KEY (for plain mitmdump: client_certs)"
+    )

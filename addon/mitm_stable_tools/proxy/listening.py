@@ -1,13 +1,13 @@
 """Who may use the proxy: this machine alone, unless the user names an address."""
 
-import ipaddress
 from urllib.parse import urlsplit
 
 from mitmproxy import connection, ctx, http
 from mitmproxy.addonmanager import Loader
 
-from . import internals
+from . import internals, patches
 from .log import logger
+from .loopback import is_loopback
 
 _LOOPBACK = "127.0.0.1"
 # In these modes a client's address says nothing about which machine it is on.
@@ -22,7 +22,7 @@ class Listening:
         self._must_move = False
 
     def load(self, loader: Loader) -> None:
-        internals.note_host_headers()
+        patches.note_host_headers()
         if not internals.was_set("listen_host"):
             ctx.options.update(listen_host=_LOOPBACK)
             self._chose_loopback = True
@@ -54,7 +54,7 @@ class Listening:
             return
         if ctx.options.keep_host_header or not _listens_on_loopback(client):
             return
-        named = internals.host_header_as_sent(flow.request)
+        named = patches.host_header_as_sent(flow.request)
         if named and not _is_expected(named, flow.request.host):
             reason = (
                 f"refused a request for the host {named}, which is not this machine. "
@@ -64,15 +64,6 @@ class Listening:
             headers = {"content-type": "text/plain; charset=utf-8"}
             body = f"stable-tools {reason}\n".encode(errors="replace")
             flow.response = http.Response.make(403, body, headers)
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        address = ipaddress.ip_address(host)
-    except ValueError:
-        name = host.lower().removesuffix(".")
-        return name == "localhost" or name.endswith(".localhost")
-    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
 def _warn_if_exposed() -> None:

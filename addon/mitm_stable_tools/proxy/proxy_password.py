@@ -1,7 +1,8 @@
-"""`upstream_auth` is the password of the user's own proxy, and goes only there.
+"""A proxy's password never reaches a provider: neither ours nor the user's own one's.
 
-Left alone, mitmproxy also sends it to a reverse proxy's target, in place of the key,
-and with plain HTTP through a tunnel, where the destination reads it.
+Ours is `proxyauth`. The other is `upstream_auth`, which mitmproxy would also send to a
+reverse proxy's target, in place of the key, and with plain HTTP through a tunnel, where
+the destination reads it.
 """
 
 from weakref import WeakSet
@@ -9,7 +10,7 @@ from weakref import WeakSet
 from mitmproxy import connection, ctx, http
 from mitmproxy.addonmanager import Loader
 
-from . import internals
+from . import patches
 from .log import logger
 
 
@@ -20,7 +21,8 @@ class ProxyPassword:
         self._tunnelling: WeakSet[connection.Client] = WeakSet()
 
     def load(self, loader: Loader) -> None:
-        internals.send_upstream_auth_only_if(self._is_read_by_the_proxy)
+        patches.keep_proxyauth_apart()
+        patches.send_upstream_auth_only_if(self._is_read_by_the_proxy)
 
     def running(self) -> None:
         is_reverse = any(mode.startswith("reverse:") for mode in ctx.options.mode)

@@ -21,9 +21,9 @@ from ..core.limits import (
     over,
 )
 from ..explain.observed import BareExchange
-from . import internals
 from .compression import Inflater, inflated
 from .log import describe_bug
+from .passing import bodies_are_needed, is_for_a_model
 
 
 class State(Enum):
@@ -103,8 +103,11 @@ class Relay:
         if response.raw_content is not None:  # an addon answered, as -S does
             return False
         if self._exchange is None:
-            # Other addons may want it whole, or stream it themselves.
-            return self._is_events and not callable(response.stream)
+            if callable(response.stream):  # another addon streams it
+                return False
+            if self._is_events:
+                return True
+            return is_for_a_model(self._flow.request) and not bodies_are_needed()
         if self._is_events or response.stream or self._state is State.PASSING:
             return True
         # A document of a known length, or compressed, is left for mitmproxy to collect.
@@ -121,8 +124,9 @@ class Relay:
             headers["transfer-encoding"] = "chunked"
 
     def _stream(self, chunk: bytes) -> list[bytes]:
+        """An empty chunk is the end."""
         state = self._state
-        if state is State.FAILED or (not chunk and internals.stream_goes_on()):
+        if state is State.FAILED:
             return []
         out = chunk
         if self._exchange and state is not State.PASSING:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
-from ...proxy.listening import is_loopback
+from ...proxy.loopback import is_loopback
 from ..console import Refusal
 from ..urls import Host, host_of, web_url
 

@@ -21,7 +21,8 @@ from weakref import WeakSet
 from mitmproxy import connection, ctx, http, tls
 from mitmproxy.exceptions import AddonHalt
 
-from ...proxy import internals, reporter
+from ...proxy import internals
+from ...proxy.addons import reporter
 from ..launching import LOOPBACK
 from ..urls import Host, host_of, web_url
 from .orders import REPORT_PATH, Orders, RunReport

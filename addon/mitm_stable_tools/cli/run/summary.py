@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...core.settings import Settings
-from ...proxy.listening import is_loopback
+from ...proxy.loopback import is_loopback
 from ...proxy.reporter import Totals
 from ..console import counted
 from ..urls import Host

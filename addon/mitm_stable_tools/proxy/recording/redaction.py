@@ -37,6 +37,9 @@ def redacted(flow: Flow) -> Flow:
     messages = requests + [each["response"] for each in versions if each["response"]]
 
     secrets = _Secrets()
+    for each in versions:
+        if account := each["metadata"].pop("proxyauth", None):  # a name and a password
+            secrets.add(account[1].encode())
     for message in messages:
         secrets.hide_in_head(message)
     for request in requests:
@@ -72,6 +75,9 @@ class _Secrets:
     @property
     def keys(self) -> list[bytes]:
         return sorted(filter(_looks_like_a_key, self._values), key=len, reverse=True)
+
+    def add(self, value: bytes) -> None:
+        self._values.add(value)
 
     def hide_in_head(self, message: Object) -> None:
         for part in ("headers", "trailers"):

@@ -12,9 +12,10 @@ from mitmproxy import ctx, http
 from mitmproxy.addonmanager import Loader
 from mitmproxy.flow import Flow
 
-from .. import internals
+from .. import internals, patches
 from ..log import logger
 from .private_files import make_private, open_private
+from .reading import for_flow_reader
 from .redaction import redacted, with_redacted_heads
 
 _MEGABYTE = 10**6
@@ -35,10 +36,12 @@ class Saving:
         self._warn_at = _LARGE_BYTES
 
     def load(self, loader: Loader) -> None:
-        internals.intercept_saving(redacted, self._record)
-        internals.intercept_exports(redacted)
-        internals.intercept_printing(_as_printed)
-        internals.open_saved_files_with(open_private)
+        patches.intercept_reading(for_flow_reader)
+        patches.intercept_saving(redacted, self._record)
+        patches.intercept_exports(redacted)
+        patches.intercept_downloads(redacted)
+        patches.intercept_printing(_as_printed)
+        patches.open_saved_files_with(open_private)
         if file := internals.recording_file():
             make_private(file)
 
@@ -47,7 +50,7 @@ class Saving:
         if file.closed:
             return
         make_private(file)  # a name with a date in it begins a new file each day
-        whole = file.tell() if file.seekable() else 0
+        whole = os.fstat(file.fileno()).st_size  # another run may append to it too
         try:
             write()
         except OSError as error:
