@@ -1,24 +1,45 @@
 """`replay --check`: judges each exchange of a recording, as a test does."""
 
-from collections.abc import Iterator
-from typing import Literal
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal, NamedTuple
 
 import click
 from pydantic import BaseModel
 
 from ...core.printable import printable
-from ...explain.difference import Difference
 from ..console import counted
 from ..rerun import Rerun
-from .comparison import differences
 from .counters import has_unexplained_miss
 
 _FINDINGS_SHOWN = 20  # of one file
 _FLOWS_NAMED = 8
+_OF_A_TRANSLATOR = ("loss", "break", "call")
+
+
+type Kind = Literal[
+    "difference",
+    "failure",
+    "miss",
+    "unscrubbed",
+    "invalid_call",  # from a live server
+    # The stand-in provider shows these.
+    "loss",
+    "break",
+    "call",
+    "note",
+]
+
+
+class Remark(NamedTuple):
+    """A finding in one exchange, whose number is not known yet."""
+
+    kind: Kind
+    what: str
+    lines: Sequence[str] = ()
 
 
 class Finding(BaseModel):
-    kind: Literal["difference", "failure", "miss", "unscrubbed"]
+    kind: Kind
     flows: list[int]  # later requests repeat their history, and with it a difference
     what: str  # of a difference, the field
     lines: list[str] = []
@@ -29,40 +50,46 @@ class CheckedFile(BaseModel):
     requests: int = 0
     without_counters: int = 0  # replies that cannot show a miss
     findings: list[Finding] = []
+    notes: list[Finding] = []  # what a translator may do by design
     updated: bool = False
 
-    def judge(self, rerun: Rerun, compare: bool = True) -> None:
-        """Without `compare`, only failures and misses count."""
+    def judge(self, rerun: Rerun, remarks: Iterable[Remark]) -> None:
+        """Each kind of check brings its own `remarks`. A failure counts in all."""
         number = rerun.recorded.number
         was_withdrawn = rerun.recorded.cancelled and not rerun.recorded.flow.response
         if (rerun.exchange or rerun.recorded.summary) and not was_withdrawn:
             self.requests += 1
-        if compare:
-            for difference in differences(rerun):
-                self.add(_of_difference(number, difference))
-        if rerun.exchange is None or rerun.recorded.cancelled:
-            return
-        usage = rerun.exchange.summary.usage
         if failure := rerun.failure:
             said = rerun.provider_words
             lines = [printable(f"it said: {said}")] if said else []
-            what = printable(f"the request failed: {failure}")
-            self.add(Finding(kind="failure", flows=[number], what=what, lines=lines))
-        elif usage is None or usage.cached is None:
+            self.add(Remark("failure", f"the request failed: {failure}", lines), number)
+        for remark in remarks:
+            self.add(remark, number)
+
+    def judge_counters(self, rerun: Rerun) -> None:
+        if rerun.exchange is None or rerun.recorded.cancelled or rerun.failure:
+            return
+        usage = rerun.exchange.summary.usage
+        if usage is None or usage.cached is None:
             self.without_counters += 1
         elif has_unexplained_miss(rerun, rerun.exchange):
             what = (
                 "a miss that nothing explains: the prefix was intact, but "
                 f"only {usage.cached:,} of {usage.prompt:,} tokens were cached"
             )
-            self.add(Finding(kind="miss", flows=[number], what=what))
+            self.add(Remark("miss", what), rerun.recorded.number)
 
-    def add(self, finding: Finding) -> None:
-        for earlier in self.findings:
-            if (earlier.what, earlier.lines) == (finding.what, finding.lines):
-                earlier.flows += finding.flows
+    def add(self, remark: Remark, *flows: int) -> None:
+        kind, what, lines = remark.kind, printable(remark.what), list(remark.lines)
+        known = self.notes if kind == "note" else self.findings
+        for earlier in known:
+            # A stamp differs each time, and one example of a note is enough.
+            if earlier.what == what and (
+                earlier.lines == lines or kind in ("break", "note")
+            ):
+                earlier.flows += [each for each in flows if each not in earlier.flows]
                 return
-        self.findings.append(finding)
+        known.append(Finding(kind=kind, flows=list(flows), what=what, lines=lines))
 
     @property
     def differs(self) -> bool:
@@ -108,12 +135,11 @@ def print_checks(report: CheckReport) -> None:
         click.echo(
             "If today's are right, accept them with: stable-tools replay --update"
         )
-
-
-def _of_difference(number: int, difference: Difference) -> Finding:
-    return Finding(
-        kind="difference", flows=[number], what=difference.place, lines=difference.lines
-    )
+    if any(each.kind in _OF_A_TRANSLATOR for file in failed for each in file.findings):
+        click.echo(
+            "Lines with - went into the translator, and those with + came out. "
+            "At a break, - is the earlier request."
+        )
 
 
 def _heading(file: CheckedFile) -> str:
@@ -137,6 +163,10 @@ def _findings(file: CheckedFile) -> Iterator[str]:
         yield from (f"    {line}" for line in finding.lines)
     if rest := findings[_FINDINGS_SHOWN:]:
         yield f"  and {len(rest):,} more, which --json lists"
+    for note in file.notes:
+        where = f", {_flows(note.flows)}" if note.flows else ""
+        yield f"  note{where}: {note.what}"
+        yield from (f"    {line}" for line in note.lines)
 
 
 def _flows(numbers: list[int]) -> str:

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import sys
 from collections.abc import Sequence
@@ -29,16 +30,22 @@ from .report import Report
 from .reporting import analyse, analyse_live
 from .template import Template
 from .terminal import print_report
+from .translator.bench import Bench
 
 _ABOUT_THE_DEMO = (
     "A bundled recording: real Claude Code and opencodex, scrubbed. "
     "The provider was scripted."
 )
+_ABOUT_THE_STAND_IN = (
+    "The counters are those of the stand-in provider's simulated cache. "
+    "To judge the translator, add --check."
+)
+_NO_KEY = "sk-stand-in"
 _OUR_PAGE = re.compile(rb"(?is)<!doctype html>.*<title>[^<]*stable-tools replay")
 _PAGE_HEAD_BYTES = 4096
 _SWITCH = "stable_tools"
 _CLEARS = {"clear": True, "keep": False}
-_NEED_A_SERVER = ("model", "max_tokens", "key_env", "pause")
+_NEED_A_SERVER = ("provider_port", "model", "max_tokens", "key_env", "pause")
 _NEED_A_REPORT = ("html", "prices", "template", "thinking")
 
 
@@ -48,7 +55,8 @@ _NEED_A_REPORT = ("html", "prices", "template", "thinking")
     "--check",
     is_flag=True,
     help="Fail if today's output differs from the recorded one, if a request failed, "
-    "or if the counters show a miss that nothing explains.",
+    "or if the counters show a miss that nothing explains. With --provider-port, fail "
+    "if the translator loses something, changes a call or breaks the cache.",
 )
 @click.option("--update", is_flag=True, help="Write today's output into the files.")
 @click.option(
@@ -59,7 +67,15 @@ _NEED_A_REPORT = ("html", "prices", "template", "thinking")
 @click.option(
     "--to",
     metavar="URL",
-    help="Send the requests to this live translator or provider. This spends tokens.",
+    help="Send the requests to this live translator or provider. This spends tokens, "
+    "unless you give --provider-port.",
+)
+@click.option(
+    "--provider-port",
+    type=click.IntRange(1, 65535),
+    metavar="PORT",
+    help="With --to, serve a stand-in provider on this loopback port, as the "
+    "translator's upstream. It needs no key, and by default no pause and no cap.",
 )
 @click.option("--model", help="With --to, ask for this model instead.")
 @click.option(
@@ -104,6 +120,7 @@ def replay(
     update: bool,
     require_scrubbed: bool,
     to: str | None,
+    provider_port: int | None,
     model: str | None,
     max_tokens: int,
     key_env: str,
@@ -121,7 +138,8 @@ def replay(
     run a bundled recording. Exits with 1 if a cache break or a wrong call remains, or
     if --check fails; else with 2 if something could not be read or sent.
     """
-    _refuse_what_would_be_ignored(click.get_current_context())
+    given = _flags_given(click.get_current_context())
+    _refuse_what_would_be_ignored(given)
     if html and holds_data(html) and not _is_our_page(html):
         raise Refusal(
             f"{html} exists and is not a page that replay wrote, so it stays as it is. "
@@ -151,10 +169,21 @@ def replay(
         assumed = Assumptions(settings, layout, _CLEARS.get(thinking or ""))
         if to is None:
             report = analyse(files, prices, assumed)
-        else:
+        elif provider_port is None:
             provider = LiveServer(base_url(to, "--to"), key_in(key_env))
             sender = Sender(provider, model, max_tokens, pause, settings, rewrites)
-            report, checks = analyse_live(files, prices, assumed, sender)
+            report, checks = analyse_live(files, prices, assumed, sender, True)
+        else:
+            has_key = "key_env" in given or os.environ.get(key_env)
+            key = key_in(key_env) if has_key else _NO_KEY
+            translator = LiveServer(base_url(to, "--to"), key)
+            cap = max_tokens if "max_tokens" in given else None
+            pause = pause if "pause" in given else 0
+            bench = Bench(provider_port)
+            sender = Sender(translator, model, cap, pause, settings, rewrites, bench)
+            with bench.serving():
+                report, checks = analyse_live(files, prices, assumed, sender, not check)
+            report.notes.append(_ABOUT_THE_STAND_IN)
     report.problems += problems
     if not paths and to is None:
         report.notes.append(_ABOUT_THE_DEMO)
@@ -168,19 +197,23 @@ def replay(
     sys.exit(_show_checks(checks, as_json))
 
 
-def _refuse_what_would_be_ignored(context: click.Context) -> None:
-    given = {
+def _flags_given(context: click.Context) -> dict[str, str]:
+    return {
         str(option.name): option.opts[0]
         for option in context.command.params
         if context.get_parameter_source(str(option.name)) is not ParameterSource.DEFAULT
     }
-    is_offline_test = given.keys() & {"check", "update"} and "to" not in given
+
+
+def _refuse_what_would_be_ignored(given: dict[str, str]) -> None:
+    is_test = given.keys() & {"check", "update"}
+    makes_no_report = is_test and ("to" not in given or "provider_port" in given)
     for name, flag in given.items():
         if name in _NEED_A_SERVER and "to" not in given:
             raise click.UsageError(f"{flag} needs --to")
-        if name in _NEED_A_REPORT and is_offline_test:
+        if name in _NEED_A_REPORT and makes_no_report:
             raise click.UsageError(f"--check and --update make no report for {flag}")
-        if name == "require_scrubbed" and not is_offline_test:
+        if name == "require_scrubbed" and not (is_test and "to" not in given):
             raise click.UsageError(f"{flag} needs --check or --update, without --to")
         if name in ("check", "to") and "update" in given:
             raise click.UsageError(f"give either --update or {flag}")

@@ -11,7 +11,8 @@ from ..flow_files import is_har, read_all_flows, write_flows
 from ..flows import LeftOut, exchanges_in
 from ..rerun import Rerun, Rerunner
 from ..scrub.flow import is_scrubbed
-from .check import CheckedFile, CheckReport, Finding
+from .check import CheckedFile, CheckReport, Remark
+from .comparison import differences
 
 _UNSCRUBBED = "not scrubbed, so it may hold private text. Run stable-tools scrub"
 
@@ -26,7 +27,7 @@ class Fixtures:
         file = CheckedFile(file=str(path))
         problems: list[str] = []
         for rerun in self._reruns(file, read_all_flows(path, problems), problems):
-            file.judge(rerun)
+            _judge(file, rerun)
         self._conclude(file, problems)
 
     def update(self, path: Path) -> None:
@@ -35,7 +36,7 @@ class Fixtures:
         problems: list[str] = []
         flows = list(read_all_flows(path, problems))
         for rerun in self._reruns(file, flows, problems):
-            file.judge(rerun)
+            _judge(file, rerun)
             rerun.write_to_flow()
         if file.differs and not problems and is_har(path):
             problems.append(
@@ -66,7 +67,7 @@ class Fixtures:
     ) -> Iterator[http.HTTPFlow]:
         for number, flow in enumerate(flows, 1):
             if self._require_scrubbed and not is_scrubbed(flow):
-                file.add(Finding(kind="unscrubbed", flows=[number], what=_UNSCRUBBED))
+                file.add(Remark("unscrubbed", _UNSCRUBBED), number)
             if isinstance(flow, http.HTTPFlow):
                 yield flow
 
@@ -79,3 +80,9 @@ class Fixtures:
         if file.findings or not problems:
             self.report.files.append(file)
         self.report.problems += problems
+
+
+def _judge(file: CheckedFile, rerun: Rerun) -> None:
+    found = differences(rerun)
+    file.judge(rerun, [Remark("difference", each.place, each.lines) for each in found])
+    file.judge_counters(rerun)

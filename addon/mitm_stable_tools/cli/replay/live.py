@@ -21,6 +21,7 @@ from ..provider import Answer, LiveServer
 from ..rerun import Rerun, Rerunner
 from .reply_cap import capped
 from .tokens import count
+from .translator.bench import Bench
 
 _ANTHROPIC_VERSION = "2023-06-01"
 _PASSED_HEADERS = ("anthropic-version", "anthropic-beta")
@@ -47,7 +48,9 @@ class Sender:
     pause: float
     overrides: Object
     rewrites: bool = True  # False: the client's own requests are sent
+    bench: Bench | None = None  # with a stand-in provider behind the server
     problems: list[str] = field(default_factory=list)
+    bypassed: str = ""  # why we stopped, if the server did not call the stand-in
     _sent: int = 0
     _failures: int = 0
 
@@ -60,10 +63,11 @@ class Sender:
             if rerun.exchange is None:
                 script.skipped += 1
                 continue
-            rewrite = rerun.exchange.rewrite
-            request = rewrite.forwarded if self.rewrites else rewrite.sent
-            script.tokens += len(count(request, rewrite, None).tokens)
             script.requests.append(rerun.recorded)
+            if self.bench is None:  # else they cost nothing
+                rewrite = rerun.exchange.rewrite
+                request = rewrite.forwarded if self.rewrites else rewrite.sent
+                script.tokens += len(count(request, rewrite, None).tokens)
         script.skipped += left_out.other_traffic
         self.problems += [f"{path}: {reason}" for reason in left_out.unreadable]
         if not script.requests:
@@ -76,7 +80,7 @@ class Sender:
     def announce(self, scripts: list[Script]) -> None:
         requests = sum(len(script.requests) for script in scripts)
         tokens = sum(script.tokens for script in scripts)
-        if requests:
+        if tokens:
             click.echo(
                 f"This sends {counted(requests, 'request')} to "
                 f"{self.provider.url.hostname}: roughly {tokens:,} prompt tokens. "
@@ -88,6 +92,8 @@ class Sender:
         # The script holds only selected requests, whatever this server calls them.
         rerunner = Rerunner(self.overrides | _EVERY_MODEL)
         for recorded in script.requests:
+            if self.bypassed:
+                return
             if self._failures >= _FAILURES_IN_A_ROW:
                 self.problems.append(
                     f"{script.path}: stopped before flow {recorded.number}, "
@@ -105,6 +111,8 @@ class Sender:
         recorded = rerun.recorded
         path = recorded.route.path
         body = rerun.forwarded if self.rewrites else recorded.client_request
+        if self.bench:
+            self.bench.expect(body, path, old)
         answer = self.provider.send(path, body, self._headers(old))
         self._keep(answer, recorded)
         if rerun.exchange and answer.status:
@@ -123,6 +131,13 @@ class Sender:
             self._failures += 1
         else:
             self._failures = 0
+        if self.bench and self.bench.was_bypassed(failed=bool(complaint)):
+            self.bypassed = (
+                "the translator never called the stand-in provider for this request, "
+                "so its traffic may be going to a real provider. Nothing more was "
+                f"sent. Give it {self.bench.address} as its only upstream"
+            )
+            self.problems.append(f"{file}: flow {recorded.number}: {self.bypassed}")
         return rerun
 
     def _readdressed(self, old: Recorded) -> Recorded:

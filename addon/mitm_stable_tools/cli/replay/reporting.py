@@ -11,9 +11,10 @@ from ..console import console
 from ..flow_files import read_flows
 from ..flows import LeftOut, exchanges_in
 from ..prices import Prices
-from ..rerun import Rerunner
+from ..rerun import Rerun, Rerunner
+from . import live_checks
 from .analysis import Analysis, Assumptions
-from .check import CheckedFile, CheckReport
+from .check import CheckedFile, CheckReport, Remark
 from .live import Sender
 from .report import Report
 
@@ -54,7 +55,11 @@ def analyse(
 
 
 def analyse_live(
-    files: Sequence[Path], prices: Prices, assumed: Assumptions, sender: Sender
+    files: Sequence[Path],
+    prices: Prices,
+    assumed: Assumptions,
+    sender: Sender,
+    with_costs: bool,
 ) -> tuple[Report, CheckReport]:
     report = Report(prices=prices.listed(), server=sender.provider.url.netloc)
     checks = CheckReport()
@@ -67,14 +72,28 @@ def analyse_live(
             analysis = Analysis(names[script.path], report, assumed.template, prices)
             checked = CheckedFile(file=str(script.path))
             for rerun in sender.send(script):
-                analysis.add(rerun)
-                checked.judge(rerun, compare=False)
+                if with_costs:
+                    analysis.add(rerun)
+                _judge(checked, rerun, sender)
                 bar.advance(task)
+            for remark in sender.bench.end_file() if sender.bench else ():
+                if checked.passed:
+                    checked.add(remark)
             report.skipped_flows += script.skipped
             if checked.requests:
                 checks.files.append(checked)
     report.problems += sender.problems
     return report, checks
+
+
+def _judge(checked: CheckedFile, rerun: Rerun, sender: Sender) -> None:
+    if sender.bench is None:
+        checked.judge(rerun, live_checks.remarks(rerun))
+        checked.judge_counters(rerun)
+    elif sender.bypassed:
+        checked.judge(rerun, [Remark("failure", "it did not reach the stand-in")])
+    else:
+        checked.judge(rerun, sender.bench.remarks(rerun))
 
 
 def _names(files: Sequence[Path]) -> dict[Path, str]:

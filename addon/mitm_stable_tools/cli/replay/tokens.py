@@ -113,7 +113,7 @@ def _by_template(
     if _tokenizer():
         tokens = deepseek_tokens(prompt.decode())
         return Counted(tokens, f"{method} and DeepSeek's tokenizer")
-    return Counted(_in_fours(prompt), f"{method} and {ESTIMATE}")
+    return Counted(in_fours(prompt), f"{method} and {ESTIMATE}")
 
 
 def _estimated(request: Conversation, rewrite: Rewrite) -> Sequence[int]:
@@ -132,8 +132,8 @@ def _estimated(request: Conversation, rewrite: Rewrite) -> Sequence[int]:
             texts.append(entry.attachments)
         pieces.append(utf8("".join(texts)))
         pieces += [dumps([call.name, call.arguments]) for call in entry.calls]
-    return _in_fours(b"".join(pieces))
+    return in_fours(b"".join(pieces))
 
 
-def _in_fours(text: bytes) -> Sequence[int]:
+def in_fours(text: bytes) -> Sequence[int]:
     return memoryview(text[: len(text) // 4 * 4]).cast("I")
