@@ -13,6 +13,9 @@ from .counters import has_unexplained_miss
 
 _FINDINGS_SHOWN = 20  # of one file
 _FLOWS_NAMED = 8
+# How many lines findings must share to be shown as one, where it is not all of them.
+# A stamp differs each time, and one example of a note is enough.
+_LINES_ALIKE = {"loss": 1, "break": 0, "note": 0}
 _OF_A_TRANSLATOR = ("loss", "break", "call")
 
 
@@ -82,11 +85,9 @@ class CheckedFile(BaseModel):
     def add(self, remark: Remark, *flows: int) -> None:
         kind, what, lines = remark.kind, printable(remark.what), list(remark.lines)
         known = self.notes if kind == "note" else self.findings
+        alike = _LINES_ALIKE.get(kind)
         for earlier in known:
-            # A stamp differs each time, and one example of a note is enough.
-            if earlier.what == what and (
-                earlier.lines == lines or kind in ("break", "note")
-            ):
+            if earlier.what == what and earlier.lines[:alike] == lines[:alike]:
                 earlier.flows += [each for each in flows if each not in earlier.flows]
                 return
         known.append(Finding(kind=kind, flows=list(flows), what=what, lines=lines))

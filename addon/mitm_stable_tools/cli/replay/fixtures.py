@@ -7,7 +7,7 @@ from mitmproxy import http
 from mitmproxy.flow import Flow
 
 from ...core.jsontext import Object
-from ..flow_files import is_har, read_all_flows, write_flows
+from ..flow_files import is_har, read_all_flows, stamp_of, write_flows
 from ..flows import LeftOut, exchanges_in
 from ..rerun import Rerun, Rerunner
 from ..scrub.flow import is_scrubbed
@@ -34,6 +34,7 @@ class Fixtures:
         """A file that cannot be read whole stays as it is, since the rest would go."""
         file = CheckedFile(file=str(path))
         problems: list[str] = []
+        stamp = stamp_of(path)
         flows = list(read_all_flows(path, problems))
         for rerun in self._reruns(file, flows, problems):
             _judge(file, rerun)
@@ -45,7 +46,7 @@ class Fixtures:
             )
         if file.differs and not problems:
             try:
-                write_flows(path, flows)
+                write_flows(path, flows, stamp)
                 file.updated = True
             except OSError as error:
                 problems.append(f"cannot write {path}: {error.strerror}")
