@@ -1,16 +1,20 @@
 """A real provider or translator, and the key that goes only there."""
 
-import http.client
 import os
+import ssl
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
+from http import HTTPStatus
 from urllib.parse import SplitResult
 
 import click
+import httpx
 
 from ..core.limits import EVENT_BYTES
-from .console import Refusal
+from .network.user_proxy import UserProxy, network_of
+from .urls import host_of, origin
 
 _TIMEOUT_SECONDS = 300
 _QUOTED_CHARACTERS = 300
@@ -55,6 +59,7 @@ class Answer:
     status: int = 0  # 0 if none came
     body: bytes = b""
     broke: str = ""  # why the connection did
+    retry_after: int = 0  # seconds, if the provider asked us to wait
 
 
 @dataclass
@@ -63,43 +68,50 @@ class LiveServer:
     key: str
 
     @property
-    def path(self) -> str:
-        """Of its Chat endpoint."""
-        return f"{self.url.path}/chat/completions"
+    def proxy(self) -> UserProxy | None:
+        """The user's own, if the environment names one for this host."""
+        return network_of(os.environ).proxy_for(self.url.scheme, host_of(self.url))
 
-    def post(self, body: bytes) -> bytes:
-        """To its Chat endpoint. Raises Refusal for anything but a whole answer."""
-        answer = self.send(self.path, body, {})
-        if complaint := self.complaint(answer):
-            raise Refusal(complaint)
-        return answer.body
+    @property
+    def way(self) -> str:
+        if proxy := self.proxy:
+            return f"{self.url.hostname}, through the proxy {proxy.host}"
+        return self.url.hostname or ""
 
     def send(self, path: str, body: bytes, headers: Mapping[str, str]) -> Answer:
         """Follows no redirect: it would carry the key elsewhere."""
-        kind: type[http.client.HTTPConnection] = http.client.HTTPConnection
-        if self.url.scheme == "https":
-            kind = http.client.HTTPSConnection
         headers = {
             "content-type": "application/json",
+            "accept-encoding": "identity",
             "authorization": f"Bearer {self.key}",
             **headers,
         }
+        url = origin(self.url) + path
         answer = Answer()
+        received = bytearray()
         try:
-            with closing(kind(self.url.netloc, timeout=_TIMEOUT_SECONDS)) as connection:
-                connection.request("POST", path, body, headers)
-                response = connection.getresponse()
-                answer.status = response.status
-                answer.body = response.read(EVENT_BYTES)
-        except (OSError, http.client.HTTPException) as error:
+            with (
+                _client(self.proxy) as client,
+                client.stream("POST", url, content=body, headers=headers) as response,
+            ):
+                answer.status = response.status_code
+                with suppress(ValueError):  # it may also be a date
+                    answer.retry_after = int(response.headers.get("retry-after", 0))
+                for piece in response.iter_raw():
+                    received += piece
+                    if len(received) > EVENT_BYTES:
+                        answer.broke = f"it is over {EVENT_BYTES >> 20} MiB"
+                        break
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
             answer.broke = self.without_key(str(error) or type(error).__name__)
+        answer.body = bytes(received)
         return answer
 
     def complaint(self, answer: Answer) -> str:
         """What is wrong with an answer as HTTP. Empty if nothing is."""
         if answer.broke:
-            return f"no complete reply from {self.url.hostname}: {answer.broke}"
-        if answer.status == http.HTTPStatus.OK:
+            return f"no complete reply from {self.way}: {answer.broke}"
+        if answer.status == HTTPStatus.OK:
             return ""
         advice = _ADVICE.get(answer.status, "the provider refused the request")
         said = self.without_key(answer.body.decode(errors="replace"))
@@ -109,3 +121,22 @@ class LiveServer:
         if len(self.key) < _SHORTEST_MASKED_KEY:
             return text
         return text.replace(self.key, "[key]")
+
+
+def _client(proxy: UserProxy | None) -> httpx.Client:
+    through = None
+    if proxy:
+        headers = {"proxy-authorization": proxy.authorization}
+        through = httpx.Proxy(
+            httpx.URL(scheme=proxy.scheme, host=proxy.host.name, port=proxy.host.port),
+            headers=headers if proxy.authorization else None,
+            ssl_context=_trusted() if proxy.scheme == "https" else None,
+        )
+    return httpx.Client(
+        proxy=through, verify=_trusted(), timeout=_TIMEOUT_SECONDS, trust_env=False
+    )
+
+
+@cache
+def _trusted() -> ssl.SSLContext:
+    return ssl.create_default_context()

@@ -51,7 +51,7 @@ SEARCH = _tool(
     query=_TEXT,
 )
 
-QUICK = [
+_BASIC = [
     Task(
         _tool(
             "ship_parcel",
@@ -75,7 +75,7 @@ QUICK = [
 
 # Whoever fits a wording to a model of their own can choose it on these.
 TUNING = [
-    *QUICK,
+    *_BASIC,
     Task(
         _tool("get_tide", "Gives the next high tide at a port.", port=_TEXT),
         "When is the next high tide at Brest?",
@@ -239,9 +239,65 @@ HELD_OUT = [
     ),
 ]
 
+
+def _orders() -> Task:
+    orders = []
+    prompt = "Use place_orders to place these orders, in this order."
+    for n in range(1, 18):
+        city = ("Oslo", "Graz", "Brest")[n % 3]
+        lamps, ropes = n % 4 + 1, n % 5 + 2
+        lines = [{"item": "lamp", "count": lamps}, {"item": "rope", "count": ropes}]
+        orders.append({"number": n, "to": {"city": city, "floor": n}, "lines": lines})
+        prompt += f'\nNumber {n} goes to floor {n} in the city "{city}", with {lamps} '
+        prompt += f'of the item "lamp" and {ropes} of the item "rope".'
+    order = _object(
+        number=_WHOLE,
+        to=_object(city=_TEXT, floor=_WHOLE),
+        lines=_list(_object(item=_TEXT, count=_WHOLE)),
+    )
+    tool = _tool("place_orders", "Places several orders.", orders=_list(order))
+    return Task(tool, prompt, {"orders": orders})
+
+
+def _edits() -> Task:
+    """Its texts hold quotes and brackets of their own."""
+    files = []
+    prompt = "Use edit_files to make these edits, in this order. Each text is given "
+    prompt += "between backticks, which are not part of it."
+    for n in range(1, 20):
+        path = f"src/part_{n}.py"
+        old, new = f'rows["a{n}"]', f'{{"a{n}": [rows[{n}], {{"b": []}}]}}'
+        files.append({"path": path, "edits": [{"old": old, "new": new}]})
+        prompt += f"\nIn `{path}`, replace `{old}` with `{new}`."
+    file = _object(path=_TEXT, edits=_list(_object(old=_TEXT, new=_TEXT)))
+    tool = _tool("edit_files", "Replaces texts in files.", files=_list(file))
+    return Task(tool, prompt, {"files": files})
+
+
+def _survey() -> Task:
+    questions = []
+    prompt = 'Use create_survey for a survey with the title "Rooms" and one page. '
+    prompt += "It has these questions, in this order."
+    for n in range(1, 19):
+        text = f"How warm is room {100 + n}?"
+        options = [{"label": "cold", "score": n}, {"label": "warm", "score": 2 * n}]
+        questions.append({"text": text, "options": options})
+        prompt += f'\n"{text}", where "cold" scores {n} and "warm" scores {2 * n}.'
+    question = _object(text=_TEXT, options=_list(_object(label=_TEXT, score=_WHOLE)))
+    pages = _list(_object(questions=_list(question)))
+    tool = _tool("create_survey", "Creates a survey.", title=_TEXT, pages=pages)
+    return Task(tool, prompt, {"title": "Rooms", "pages": [{"questions": questions}]})
+
+
+# About 2,000 characters of nested arguments each. DeepSeek Flash is reported to close
+# the brackets wrongly at that length, though it gets short calls right.
+LONG = [_orders(), _edits(), _survey()]
+QUICK = [*_BASIC, LONG[0]]
+
 SUITES = {
     "quick": QUICK,
+    "long": LONG,
     "tuning": TUNING,
     "held-out": HELD_OUT,
-    "all": [*TUNING, *HELD_OUT],
+    "all": [*TUNING, *HELD_OUT, *LONG],
 }
