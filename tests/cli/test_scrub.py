@@ -323,6 +323,28 @@ def test_a_pipe_is_refused_and_the_earlier_output_stays(tmp_path):
     assert "to a file first" in done.stderr
 
 
+def test_the_outputs_folder_is_made_unless_there_is_nothing_to_write(tmp_path):
+    target = tmp_path / "new" / "folder" / "a.mitm.xz"
+    other = save(tmp_path / "other", flow_of(BODIES[0], url="https://a.invalid/other"))
+    assert (run("scrub", other, target).exit_code, target.parent.exists()) == (2, False)
+    assert (
+        run("scrub", save(tmp_path / "raw", flow_of(BODIES[0])), target).exit_code == 0
+    )
+    earlier = target.read_bytes()
+    assert (run("scrub", other, target).exit_code, target.read_bytes()) == (2, earlier)
+
+
+def test_an_output_that_is_being_recorded_loses_no_flow(start, provider, tmp_path):
+    provider.answer = lambda _: Answer(reply())
+    proxy = start("-w", live := tmp_path / "live")
+    done = run("scrub", save(tmp_path / "raw", flow_of(BODIES[0])), live)
+    post(proxy, BODIES[0])
+    proxy.stop()
+    assert done.exit_code == 2 and "record" in done.stderr
+    [flow] = io.read_flows_from_paths([live])
+    assert b"SECRET" in flow.request.content
+
+
 @pytest.mark.parametrize("command", [["scrub", "a"], ["replay", "a", "--html"]])
 def test_only_a_commands_own_kind_of_output_is_replaced(tmp_path, monkeypatch, command):
     monkeypatch.chdir(tmp_path)

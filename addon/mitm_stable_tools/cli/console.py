@@ -2,13 +2,15 @@
 
 from collections.abc import Container, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 import click
-from rich import box
-from rich.console import Console
-from rich.table import Table
 
 from ..core.printable import printable
+
+# rich is loaded only when it is used, since `run` has to start fast.
+if TYPE_CHECKING:
+    from rich.console import Console
 
 _WIDEST_TABLE = 1000
 
@@ -23,8 +25,10 @@ limit_option = partial(
 )
 
 
-def console(stderr: bool = False) -> Console:
+def console(stderr: bool = False) -> "Console":
     """It takes nothing in a text for markup, since traffic may have written it."""
+    from rich.console import Console
+
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
 
 
@@ -35,6 +39,9 @@ def print_table(
     has_total: bool = False,
 ) -> None:
     """The columns in `text` hold words, and the others figures. No cell is cut."""
+    from rich import box
+    from rich.table import Table
+
     table = Table(
         box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1)
     )

@@ -48,16 +48,8 @@ def scrub(source: Path, target: Path) -> None:
         )
     problems: list[str] = []
     survey = _survey(source, problems)
-    if survey.names.models:
-        # IN may still be growing, and we know only the names that the survey met.
-        surveyed = islice(read_flows(source, []), survey.flows)
-        exchanges = exchanges_in(surveyed, LeftOut())
-        names = survey.names.as_shown(survey.salt)
-        flows = scrubbed_flows(exchanges, survey.salt, names)
-        try:
-            written = write_flows(target, flows)
-        except OSError as error:
-            raise click.FileError(str(target), error.strerror) from None
+    written = _write(source, target, survey) if survey.names.models else 0
+    if written:
         click.echo(
             f"Wrote {written} flows to {target}; left out {survey.flows - written}. "
             "The names of public models and of the agent's own tools remain.",
@@ -70,6 +62,17 @@ def scrub(source: Path, target: Path) -> None:
     for problem in problems:
         click.echo(printable(problem), err=True)
     sys.exit(2 if problems else 0)
+
+
+def _write(source: Path, target: Path, survey: Survey) -> int:
+    # IN may still be growing, and we know only the names that the survey met.
+    surveyed = islice(read_flows(source, []), survey.flows)
+    names = survey.names.as_shown(survey.salt)
+    flows = scrubbed_flows(exchanges_in(surveyed, LeftOut()), survey.salt, names)
+    try:
+        return write_flows(target, flows)
+    except OSError as error:
+        raise Refusal(f"cannot write {target}: {error.strerror}") from None
 
 
 def _is_a_scrubbed_file(path: Path) -> bool:
