@@ -13,7 +13,7 @@ FLOW_BYTES = 512 * MIB  # of one flow in a file: more than all that we record of
 HAR_BYTES = 256 * MIB
 PINNED_LINES = 5000  # comparing prompts can take the square of this
 
-KNOWN_REQUESTS = 32  # kept to splice from
+KNOWN_REQUESTS = 256  # kept to splice from: one for each conversation of a team
 KNOWN_BYTES = 128 * MIB
 FINGERPRINTS = 512  # kept to diagnose by
 FINGERPRINT_BYTES = 16 * MIB

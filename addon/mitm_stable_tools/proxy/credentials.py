@@ -30,14 +30,19 @@ _SESSION_HEADERS = (
     "x-opencode-session",
 )
 _LONGEST_SESSION_ID = 100
+_SHORTEST_KEY_SHOWN = 20
+_KEY_END = 4  # characters
 
 
 def route_of(request: http.Request) -> Route:
     sessions = (request.headers.get(name) for name in _SESSION_HEADERS)
+    headers = [(name.lower(), value) for name, value in request.headers.items()]
+    keys = sorted(header for header in headers if _ACCOUNT_NAME.search(header[0]))
     return Route(
         host=request.pretty_host,
         path=request.path,
-        account=_account_of(request),
+        account=_account_of(request, keys),
+        key_end=_key_end(keys),
         session=next(filter(None, sessions), "")[:_LONGEST_SESSION_ID],
         signed=_is_signed(request),
     )
@@ -49,10 +54,18 @@ def _is_signed(request: http.Request) -> bool:
     return any(map(_SIGNATURE_NAME.search, [*request.headers, *request.query]))
 
 
-def _account_of(request: http.Request) -> str:
+def _key_end(keys: list[tuple[str, str]]) -> str:
+    """By which a team tells its keys apart. A short key cannot spare it."""
+    for name, value in keys:
+        scheme, _, key = value.strip().rpartition(" ")
+        is_key = name != "proxy-authorization" and scheme.lower() in ("", "bearer")
+        if is_key and len(key) >= _SHORTEST_KEY_SHOWN:
+            return key[-_KEY_END:]
+    return ""
+
+
+def _account_of(request: http.Request, keys: list[tuple[str, str]]) -> str:
     """A hash of the destination and the credential."""
-    headers = [(name.lower(), value) for name, value in request.headers.items()]
-    keys = sorted(header for header in headers if _ACCOUNT_NAME.search(header[0]))
     identity = keys or request.headers.get("cookie")
     destination = (request.scheme, request.host, request.port, request.path)
     return digest(ascii((*destination, identity)).encode())
