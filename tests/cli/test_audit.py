@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from mitm_stable_tools.cli.audit import transcripts
+from mitm_stable_tools.explain import history
 from tests.support.commands import run
 
 REAL = Path(__file__).parent / "transcripts"  # from scripts/record_transcripts.py
@@ -30,10 +31,12 @@ class Chat:
         self.model, self.cwd, self.time, self.ids = model, cwd, time, ids
         self.lines = []
         self.tip = None
+        self.session = f"session{next(_serials)}"
 
     def add(self, kind, **fields):
         uuid = f"line{next(_serials)}"
         line = {"type": kind, "uuid": uuid, "parentUuid": self.tip, "cwd": self.cwd}
+        line["sessionId"] = self.session
         self.lines.append({**line, "timestamp": self.time.isoformat(), **fields})
         self.tip = uuid
         return self
@@ -85,6 +88,7 @@ class Chat:
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(tmp_path))
+    monkeypatch.setenv("HOME", str(tmp_path))
     return tmp_path
 
 
@@ -154,7 +158,7 @@ def test_nothing_is_claimed_of_a_real_session_that_ran_through_the_proxy(folder)
     assert "would not have helped" in closing_line()
 
 
-def test_a_reply_counts_once_by_its_largest_copy(save):
+def test_a_reply_counts_once_by_its_final_copy(save):
     chat = Chat().reply(0, 0, reply_id="a").reply(900, 800, output=7, reply_id="a")
     chat.reply(900, 800, output=2, reply_id="a")
     message = chat.lines[1]["message"]
@@ -174,6 +178,133 @@ def test_a_reply_counts_once_by_its_largest_copy(save):
         "output_tokens": 7,
     }
     assert audited().items() >= expected.items()
+
+
+def day(model=PRO, ids=None, early=None, usage=lambda prompt, cached: {}):
+    """Eight replies of two calls each, with a result between. The fifth misses."""
+    chat = Chat(model)
+    for number in range(8):
+        prompt = 20_000 + 1500 * number
+        cached = 0 if number in (0, 4) else (prompt - 1500) // 64 * 64
+        reply_id = next(ids) if ids else f"reply{next(_serials)}"
+        for is_last in (False, True):
+            call = f"call{next(_serials)}"
+            block = {"type": "tool_use", "id": call}
+            chat.reply(prompt, cached, block, output=60, reply_id=reply_id)
+            counters = chat.lines[-1]["message"]["usage"]
+            counters.update(usage(prompt, cached))
+            if early and not is_last:
+                counters.update(early(prompt), cache_read_input_tokens=0)
+            chat.result(call, [{"type": "tool_reference"}] if number == 3 else "Done.")
+    return chat
+
+
+def estimate(prompt):
+    return {"input_tokens": prompt * 2, "output_tokens": 1}
+
+
+def zeros(_):
+    return {"input_tokens": 0, "output_tokens": 0}
+
+
+def reads_twice(prompt, cached):
+    return {"input_tokens": prompt}
+
+
+def reads_and_writes_twice(prompt, cached):
+    return {"input_tokens": prompt, "cache_creation_input_tokens": prompt - cached}
+
+
+@pytest.mark.parametrize("ids", [None, "a", "abc"])
+@pytest.mark.parametrize(
+    "quirk",
+    [
+        {},
+        {"early": estimate},
+        {"early": zeros},
+        {"usage": reads_twice},
+        {"usage": reads_and_writes_twice},
+    ],
+    ids=lambda quirk: "".join(each.__name__ for each in quirk.values()),
+)
+def test_a_gateways_way_of_counting_changes_no_figure(save, ids, quirk):
+    for model in (PRO, "glm-5.3"):
+        chat = day(model, ids and itertools.cycle(ids), **quirk)
+        save(chat, f"shop/{model}.jsonl")
+        save(chat.lines[:8], f"shop/fork-of-{model}.jsonl")
+    expected = {
+        "requests": 16,
+        "prompt_tokens": 2 * 202_000,
+        "cached_tokens": 2 * 146_816,
+        "output_tokens": 16 * 60,
+        "misses": {"load": 2},
+        "preventable_tokens": 2 * 24_500,
+    }
+    found = audited()
+    assert {key: found[key] for key in expected} == expected
+    assert ("figures are corrected" in run("audit").stdout) == ("usage" in quirk)
+
+
+@pytest.mark.parametrize(
+    ("blank", "can_tell"),
+    [
+        (range(40), False),
+        ([3], False),
+        ([4], False),
+        (range(5, 40), False),
+        ([9], True),
+    ],
+)
+def test_it_does_not_deny_a_miss_that_missing_counters_may_hide(save, blank, can_tell):
+    chat = Chat()
+    for number in range(40):
+        tokens = 0 if number in blank else 10_000
+        (chat.load if number == 3 else chat.reply)(tokens, tokens)
+    save(chat)
+    assert ("would not have helped" if can_tell else "cannot tell") in closing_line()
+    assert f"{len(blank)} of 40 requests had no token counters" in run("audit").stdout
+
+
+def note_in_the_history(confdir, session):
+    confdir.mkdir(exist_ok=True)
+    file = history.History(confdir / history.FILE_NAME)
+    file.add(history.Row(0, "", PRO, 9, 0, 0, 1, 0, 0, "new", None, session=session))
+    file.close()
+
+
+def test_a_session_that_went_through_the_proxy_is_left_to_status(save, folder):
+    proxied = Chat().loads(True)
+    save(proxied)
+    note_in_the_history(folder / ".mitmproxy", proxied.session)
+    assert closing_line().startswith("3 of 3 requests already went through")
+    assert closing_line().endswith("stable-tools status")
+    assert audited("--confdir", folder / "elsewhere")["preventable_misses"] == 1
+
+    save(Chat().loads(True), "shop/plain.jsonl")
+    *_, note, answer = run("audit").stdout.splitlines()
+    assert "3 of 6 requests" in note and note.endswith("stable-tools status")
+    assert "would have prevented 1 of 2 misses" in answer
+
+
+def test_a_history_that_cannot_be_read_is_named(save, folder):
+    save(Chat().loads(True))
+    (folder / history.FILE_NAME).write_text("not a database")
+    done = run("audit", "--confdir", folder)
+    assert history.FILE_NAME in done.stderr and done.stdout.endswith(f"{BEGIN}\n")
+
+
+@pytest.mark.parametrize(("lost", "found"), [(1000, []), (1001, [["unknown"]])])
+def test_a_small_loss_is_a_miss_but_not_put_down_to_a_load(save, lost, found):
+    save(Chat().load(100_000, 0).reply(101_000, 100_000 - lost))
+    assert causes() == found
+
+
+def test_links_that_lead_in_a_circle_end(save):
+    project = save(Chat().loads(True)).parent
+    for name in ("a", "b", "c"):
+        (project / name).symlink_to(project.parent)
+    found = audited()
+    assert (found["transcripts"], found["unreadable"]) == (1, [])
 
 
 @pytest.mark.parametrize(("cached", "lost"), [(8744, 0), (8743, 1257)])
@@ -292,6 +423,7 @@ def test_a_miss_that_would_have_happened_anyway_is_not_claimed(save, chat, expec
         (Chat(FLASH).loads(True, True), 2, f"To begin: {BEGIN}"),
         (Chat("claude-opus-4-6", ids="msg_01").loads(True), 0, "not have helped"),
         (Chat("claude-opus-4-6").loads(True), 0, "only if GLM or V4 Pro answered"),
+        (Chat("glm-4-9b").loads(True), 0, "only if you turn the wrapper on"),
         (Chat("kimi-k3").loads(True), 0, "only if you select kimi-k3"),
         (
             Chat().reply(9000, 0).reply(9000, 0).load(9000, 0).reply(9000, 0),
@@ -411,7 +543,6 @@ def test_it_changes_nothing_and_opens_no_socket(save, folder, monkeypatch):
 
 def test_it_looks_in_both_usual_places_and_says_where(folder, monkeypatch):
     monkeypatch.delenv("CLAUDE_CONFIG_DIR")
-    monkeypatch.setenv("HOME", str(folder))
     places = [folder / ".claude/projects", folder / ".config/claude/projects"]
     done = run("audit")
     assert done.exit_code == 0 and f"{places[0]} or {places[1]}" in done.stdout

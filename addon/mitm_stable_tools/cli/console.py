@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Sequence
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -13,7 +14,15 @@ if TYPE_CHECKING:
     from rich.console import Console
 
 _WIDEST_TABLE = 1000
+DEFAULT_CONFDIR = "~/.mitmproxy"
 
+confdir_option = click.option(
+    "--confdir",
+    type=click.Path(file_okay=False, path_type=Path),
+    default=DEFAULT_CONFDIR,
+    show_default=True,
+    help="The proxy's confdir, where the history is.",
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 limit_option = partial(
     click.option,

@@ -126,3 +126,5 @@ def price_notes(spend: Spend) -> Iterator[str]:
         yield f"The money leaves out models with no known price (see --price): {models}"
     if any(matches(model, "*glm*") for model in spend.priced):
         yield "GLM's money is at API prices. A Coding Plan counts credits instead."
+    if any(matches(model, "*deepseek*") for model in spend.priced):
+        yield "DeepSeek's money does not count Chinese holidays as off-peak."

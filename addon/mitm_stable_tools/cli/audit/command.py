@@ -1,12 +1,15 @@
 import json
+import sqlite3
 import sys
+from pathlib import Path
 
 import click
 
 from ...core.jsontext import Object
+from ...core.limits import Unsupported
 from ...core.printable import printable
 from .. import times
-from ..console import counted, json_option, limit_option
+from ..console import confdir_option, counted, json_option, limit_option
 from ..prices import Prices, price_option
 from ..spend import Tally
 from . import screen
@@ -21,8 +24,9 @@ from .transcripts import TranscriptReader, folders
 @limit_option(default=5)
 @json_option
 @price_option
+@confdir_option
 def audit(
-    since: times.Moment | None, limit: int, as_json: bool, prices: Prices
+    since: times.Moment | None, limit: int, as_json: bool, prices: Prices, confdir: Path
 ) -> None:
     """Tell from Claude Code's transcripts whether stable-tools would help.
 
@@ -39,6 +43,9 @@ def audit(
         requests = reader.read(bar.update)
     if since:
         requests = [request for request in requests if request.time >= since.start]
+    proxied = _sessions_in_the_history(confdir.expanduser())
+    for transcript in reader.files.values():
+        transcript.is_proxied = transcript.session in proxied
     findings = examine(requests, prices, limit)
 
     if reader.damaged_lines:
@@ -53,6 +60,19 @@ def audit(
         click.echo(printable(_why_nothing(reader, since)), err=as_json)
     elif not as_json:
         screen.show(findings)
+
+
+def _sessions_in_the_history(confdir: Path) -> set[str]:
+    if not confdir.exists():
+        return set()
+    from ...explain import history  # only now, since it is slow to load
+
+    path = confdir / history.FILE_NAME
+    try:
+        return {row.session for row in history.read(path) if row.session}
+    except (sqlite3.Error, OSError, ValueError, Unsupported) as error:
+        click.echo(printable(f"Could not read {path} ({error})."), err=True)
+        return set()
 
 
 def _why_nothing(reader: TranscriptReader, since: times.Moment | None) -> str:
@@ -81,6 +101,9 @@ def _document(findings: Findings, reader: TranscriptReader) -> Object:
         "preventable_misses": prevented.count,
         "preventable_tokens": prevented.tokens,
         "preventable_usd": prevented.usd,
+        "proxied_requests": findings.proxied,
+        "corrected_requests": findings.corrected,
+        "uncounted_requests": findings.uncounted,
         "misses": {cause: each.count for cause, each in findings.by_cause.items()},
         "projects": [
             {"project": name, **spend.fields()}
@@ -101,7 +124,7 @@ def _miss_fields(priced: PricedMiss) -> Object:
         "session": request.transcript.session,
         "time": times.local(request.time).isoformat(),
         "model": request.model,
-        "tokens": priced.miss.tokens,
+        "tokens": priced.miss.loss.tokens,
         "cost_usd": priced.usd,
         "cause": priced.miss.causes[0],
         "other_causes": priced.miss.causes[1:],

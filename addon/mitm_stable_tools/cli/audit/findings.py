@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ..prices import Prices
 from ..spend import Spend, Tally
-from .misses import LikelyCause, Miss, comparable, follows_load, miss_of
+from .misses import LikelyCause, Miss, explained, read_counters
 from .prevention import Evidence, Prospect
 from .requests import LoggedRequest, Transcript
 
@@ -34,20 +34,27 @@ class Findings:
         default_factory=lambda: defaultdict(Tally)
     )
     always_missing: list[str] = field(default_factory=list)  # models
+    corrected: int = 0  # requests whose cached tokens were counted twice
+    uncounted: int = 0  # requests with no counters
+    may_hide_misses: bool = False  # for want of those counters
+    proxied: int = 0  # requests
 
 
 def examine(requests: list[LoggedRequest], prices: Prices, limit: int) -> Findings:
     findings = Findings()
     names = _project_names({request.transcript for request in requests})
+    losses, findings.corrected = read_counters(requests)
     _add_spend(findings, requests, names, prices)
-    evidence, missed = _compare(requests)
+    evidence = Evidence(requests, losses)
     findings.always_missing = evidence.always_missing()
+    findings.may_hide_misses = evidence.may_hide_misses
+    findings.uncounted = sum(1 for request in requests if not request.prompt)
+    findings.proxied = sum(1 for request in requests if request.transcript.is_proxied)
 
     def tallied() -> Iterator[PricedMiss]:
-        for request, previous in missed:
-            miss = miss_of(request, previous)
-            assert miss
-            usd = prices.beyond_a_hit(request.model, request.time, miss.tokens)
+        for request, loss in losses.items():
+            miss = explained(request, loss)
+            usd = prices.beyond_a_hit(request.model, request.time, loss.tokens)
             project = names[request.transcript.folder]
             prospect = evidence.prospect(miss)
             for tally in (
@@ -56,11 +63,11 @@ def examine(requests: list[LoggedRequest], prices: Prices, limit: int) -> Findin
                 findings.by_cause[miss.causes[0]],
                 findings.by_prospect[prospect],
             ):
-                tally.add(request.model, miss.tokens, usd)
+                tally.add(request.model, loss.tokens, usd)
             yield PricedMiss(miss, project, usd, prospect)
 
     findings.costliest = heapq.nlargest(
-        limit, tallied(), key=lambda each: (each.usd or 0, each.miss.tokens)
+        limit, tallied(), key=lambda each: (each.usd or 0, each.miss.loss.tokens)
     )
     return findings
 
@@ -97,22 +104,3 @@ def _add_spend(
         for spend in (findings.total, findings.projects[names[folder]]):
             spend.requests += len(group)
             spend.add(model, prompt, cached, output, usd)
-
-
-def _compare(
-    requests: list[LoggedRequest],
-) -> tuple[Evidence, list[tuple[LoggedRequest, LoggedRequest]]]:
-    """Also gives each request that missed, with the one before it."""
-    evidence = Evidence()
-    missed = []
-    for request in requests:
-        if previous := comparable(request):
-            miss = miss_of(request, previous)
-            evidence.compared[request.model] += 1
-            if follows_load(request, previous):
-                evidence.add_load(request.transcript, request.model, bool(miss))
-            if miss:
-                missed.append((request, previous))
-                if miss.causes == [LikelyCause.UNKNOWN]:
-                    evidence.add_unexplained(request.model)
-    return evidence, missed

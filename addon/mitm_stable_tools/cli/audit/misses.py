@@ -5,11 +5,10 @@ from functools import cache
 from typing import NamedTuple
 
 from ...core.providers import maker_of
+from ...explain.counters import CounterHabits, Counts, Loss
 from .requests import LoggedRequest
 
-# Providers cache in blocks, and a little behind the newest tokens.
-_LEAST_SHARE = 0.9
-_SLACK_TOKENS = 256
+_SHORTENED_SHARE = 0.9
 
 
 class LikelyCause(StrEnum):
@@ -25,54 +24,94 @@ class LikelyCause(StrEnum):
 
 class Miss(NamedTuple):
     request: LoggedRequest
-    tokens: int  # that the provider had cached, and read again
+    previous: LoggedRequest
+    loss: Loss
     causes: list[LikelyCause]  # the likeliest first
-    pause: float  # seconds since the request before
+
+    @property
+    def pause(self) -> float:
+        return self.request.time - self.previous.time
+
+
+class Readings(NamedTuple):
+    losses: dict[LoggedRequest, Loss]  # of the requests that missed
+    corrected: int  # requests whose gateway counted cached tokens twice
+
+
+def read_counters(requests: list[LoggedRequest]) -> Readings:
+    """Also corrects the requests' prompts. A session's model is taken for one route."""
+    routes: dict[tuple[str, str, str], list[LoggedRequest]] = {}
+    for request in requests:
+        if request.prompt:
+            transcript = request.transcript
+            key = (transcript.folder, transcript.session, request.model)
+            routes.setdefault(key, []).append(request)
+
+    losses = {}
+    corrections = []
+    for route in routes.values():
+        habits = CounterHabits(is_providers_own=route[0].is_anthropics)
+        for request in route:
+            previous = comparable(request)
+            if previous and not changes(request, previous):
+                habits.note(_counts(request), _counts(previous))
+            else:
+                habits.note(_counts(request))
+        for request in route:
+            counts = _counts(request)
+            if (prompt := habits.read(counts).prompt) != request.prompt:
+                corrections.append((request, prompt))
+            if previous := comparable(request):
+                loss = habits.loss(_counts(previous), counts)
+                if loss and loss.is_miss():
+                    losses[request] = loss
+    for request, prompt in corrections:
+        request.prompt = prompt
+    return Readings(losses, len(corrections))
+
+
+def _counts(request: LoggedRequest) -> Counts:
+    return Counts(request.prompt, request.cached, request.written, request.output)
 
 
 def comparable(request: LoggedRequest) -> LoggedRequest | None:
     """The request before this one, if both have counters."""
     previous = request.previous
-    if type(previous) is not LoggedRequest or previous is request:
-        return None
-    return previous if request.prompt and previous.prompt else None
+    if type(previous) is LoggedRequest and request.prompt and previous.prompt:
+        return previous
+    return None
 
 
-def follows_load(request: LoggedRequest, previous: LoggedRequest) -> bool:
-    return previous.loaded_tool and request.model == previous.model
-
-
-def miss_of(request: LoggedRequest, previous: LoggedRequest) -> Miss | None:
-    expected = previous.prompt
-    if request.prompt < expected and not follows_load(request, previous):
-        expected = request.prompt  # what was left out was not read again
-    if request.cached >= expected * _LEAST_SHARE - _SLACK_TOKENS:
-        return None
-    pause = request.time - previous.time
-    causes = _causes(request, previous, pause) or [LikelyCause.UNKNOWN]
-    return Miss(request, expected - request.cached, causes, pause)
-
-
-def _causes(
-    request: LoggedRequest, previous: LoggedRequest, pause: float
-) -> list[LikelyCause]:
+def changes(request: LoggedRequest, previous: LoggedRequest) -> list[LikelyCause]:
+    """What the transcript shows to differ ahead of the messages."""
     if request.model != previous.model:
         return [LikelyCause.MODEL]
-    causes = []
+    found = []
     if previous.loaded_tool:
-        causes.append(LikelyCause.LOAD)
-    if request.shape and previous.shape:
+        found.append(LikelyCause.LOAD)
+    if request.shape is not previous.shape and request.shape and previous.shape:
         if request.shape.system != previous.shape.system:
-            causes.append(LikelyCause.SYSTEM_PROMPT)
+            found.append(LikelyCause.SYSTEM_PROMPT)
         if request.shape.tools != previous.shape.tools and not previous.loaded_tool:
-            causes.append(LikelyCause.TOOLS)
+            found.append(LikelyCause.TOOLS)
         if request.shape.effort != previous.shape.effort:
-            causes.append(LikelyCause.EFFORT)
-    if pause > _cache_seconds(request.model):
-        causes.append(LikelyCause.PAUSE)
-    if request.prompt < previous.prompt * _LEAST_SHARE:
+            found.append(LikelyCause.EFFORT)
+    return found
+
+
+def explained(request: LoggedRequest, loss: Loss) -> Miss:
+    previous = comparable(request)
+    assert previous
+    if request.model != previous.model:
+        return Miss(request, previous, loss, [LikelyCause.MODEL])
+    causes = []
+    if loss.is_large:
+        causes = changes(request, previous)
+        if request.time - previous.time > _cache_seconds(request.model):
+            causes.append(LikelyCause.PAUSE)
+    if request.prompt < previous.prompt * _SHORTENED_SHARE:
         causes.append(LikelyCause.SHORTENED)
-    return causes
+    return Miss(request, previous, loss, causes or [LikelyCause.UNKNOWN])
 
 
 @cache

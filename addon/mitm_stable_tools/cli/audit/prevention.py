@@ -8,12 +8,15 @@ from collections import Counter
 from enum import StrEnum, auto
 from functools import cache
 
-from ...core.providers import maker_of, matches
-from .misses import LikelyCause, Miss
-from .requests import Transcript
+from ...core.providers import is_small, maker_of, matches
+from ...explain.counters import Loss
+from .misses import LikelyCause, Miss, changes, explained
+from .requests import LoggedRequest, Transcript
 
-_OURS_TO_PREVENT = ([LikelyCause.LOAD], [LikelyCause.TOOLS])
+_OF_TOOLS = {LikelyCause.LOAD, LikelyCause.TOOLS}
+_OURS_TO_PREVENT = {*_OF_TOOLS, LikelyCause.SYSTEM_PROMPT}
 _FEWEST_FOR_A_PATTERN = 2
+_MOST_UNCOUNTED = 0.1  # a share; a cancelled request has no counters either
 
 
 class Prospect(StrEnum):
@@ -22,34 +25,48 @@ class Prospect(StrEnum):
     IF_TRANSLATED = auto()  # the maker's own API defers tools, and we leave it alone
     IF_ALIASED = auto()  # a Claude name, under which Z.ai or DeepSeek may have answered
     IF_SELECTED = auto()  # a model that we leave alone unless the user selects it
+    IF_WRAPPED = auto()  # a small model, which gets the wrapper only on request
 
 
 class Evidence:
-    """How the requests fared that could be compared with one before them."""
+    """How the requests fared that we might have helped, but did not see."""
 
-    def __init__(self) -> None:
-        self.compared: Counter[str] = Counter()  # by model
+    def __init__(
+        self, requests: list[LoggedRequest], losses: dict[LoggedRequest, Loss]
+    ) -> None:
+        self.may_hide_misses = False  # for want of counters
+        self._compared: Counter[str] = Counter()  # by model
         self._unexplained: Counter[str] = Counter()
         # Loads that missed, less loads that hit.
         self._by_model: Counter[str] = Counter()
         self._by_session: Counter[tuple[Transcript, str]] = Counter()
 
-    def add_load(self, transcript: Transcript, model: str, missed: bool) -> None:
-        step = 1 if missed else -1
-        self._by_model[model] += step
-        self._by_session[transcript, model] += step
-
-    def add_unexplained(self, model: str) -> None:
-        self._unexplained[model] += 1
+        candidates = list(filter(_might_be_helped, requests))
+        for request in candidates:
+            if type(request.previous) is LoggedRequest:
+                self._add(request, request.previous, losses.get(request))
+        uncounted = sum(1 for request in candidates if not request.prompt)
+        self.may_hide_misses |= uncounted > len(candidates) * _MOST_UNCOUNTED
 
     def always_missing(self) -> list[str]:
         return sorted(filter(self._misses_anyway, self._unexplained))
 
     def prospect(self, miss: Miss) -> Prospect:
+        model = miss.request.model
+        causes = set(miss.causes)
+        if not (causes <= _OURS_TO_PREVENT and _might_be_helped(miss.request)):
+            return Prospect.NO
+        if self._misses_anyway(model):
+            return Prospect.NO
+        if LikelyCause.SYSTEM_PROMPT in causes:
+            return Prospect.NO
+        if causes & _OF_TOOLS:
+            return self._prospect_of_tools(miss)
+        return _by_name(model)
+
+    def _prospect_of_tools(self, miss: Miss) -> Prospect:
         request = miss.request
         model = request.model
-        if miss.causes not in _OURS_TO_PREVENT or request.is_anthropics:
-            return Prospect.NO
         # With no search tool there is no wrapper yet, so a new tool still costs a miss.
         if LikelyCause.TOOLS in miss.causes and not (
             request.shape and request.shape.has_search
@@ -58,29 +75,48 @@ class Evidence:
         # Where most loads hit, we or the provider already keep them out of the prefix.
         if self._by_session[request.transcript, model] < 0:
             return Prospect.NO
-        if self._misses_anyway(model):
-            return Prospect.NO
-        prospect = _by_name(model)
-        if prospect is Prospect.IF_TRANSLATED:
-            if self._by_model[model] >= _FEWEST_FOR_A_PATTERN:
-                return Prospect.YES
+        if _by_name(model) is not Prospect.YES:
+            return _by_name(model)
+        if is_small(model):
+            return Prospect.IF_WRAPPED
+        endpoint = maker_of(model).endpoints.get("messages")
+        if endpoint and matches(model, *endpoint.defers_tools):
             if self._by_model[model] < 0:
                 return Prospect.NO
-        return prospect
+            if self._by_model[model] < _FEWEST_FOR_A_PATTERN:
+                return Prospect.IF_TRANSLATED
+        return Prospect.YES
+
+    def _add(
+        self, request: LoggedRequest, previous: LoggedRequest, loss: Loss | None
+    ) -> None:
+        model = request.model
+        if not (request.prompt and previous.prompt):
+            if not _OURS_TO_PREVENT.isdisjoint(changes(request, previous)):
+                self.may_hide_misses = True
+            return
+        self._compared[model] += 1
+        missed = loss is not None and loss.is_large
+        if previous.loaded_tool and model == previous.model:
+            step = 1 if missed else -1
+            self._by_model[model] += step
+            self._by_session[request.transcript, model] += step
+        if loss and missed and explained(request, loss).causes == [LikelyCause.UNKNOWN]:
+            self._unexplained[model] += 1
 
     def _misses_anyway(self, model: str) -> bool:
         unexplained = self._unexplained[model]
-        is_most = unexplained * 2 > self.compared[model]
+        is_most = unexplained * 2 > self._compared[model]
         return is_most and unexplained >= _FEWEST_FOR_A_PATTERN
+
+
+def _might_be_helped(request: LoggedRequest) -> bool:
+    return not (request.is_anthropics or request.transcript.is_proxied)
 
 
 @cache
 def _by_name(model: str) -> Prospect:
-    maker = maker_of(model)
-    if maker.name:
-        endpoint = maker.endpoints.get("messages")
-        if endpoint and matches(model, *endpoint.defers_tools):
-            return Prospect.IF_TRANSLATED
+    if maker_of(model).name:
         return Prospect.YES
     if matches(model, "claude*"):
         return Prospect.IF_ALIASED

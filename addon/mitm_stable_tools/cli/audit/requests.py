@@ -15,12 +15,13 @@ class Transcript:
     folder: str  # under `projects`, which has one for each project
     directory: str = ""  # where the agent worked
     session: str = ""
+    is_proxied: bool = False  # the proxy's history knows its session
 
 
 class PromptShape(NamedTuple):
     """What stood ahead of a request's messages. Only newer transcripts show it."""
 
-    system: int  # a hash
+    system: tuple[str, ...]  # its lines
     tools: int  # a hash
     has_search: bool
     effort: str
@@ -29,6 +30,7 @@ class PromptShape(NamedTuple):
 @dataclass(eq=False, slots=True)
 class LoggedRequest:
     transcript: Transcript
+    reply_id: int  # a hash
     model: str
     time: float
     is_anthropics: bool  # others answer under Claude's names too
@@ -36,9 +38,25 @@ class LoggedRequest:
     cached: int = 0
     written: int = 0  # to the cache, where the provider counts that apart
     output: int = 0
+    has_stopped: bool = False  # a line gave the reason
     loaded_tool: bool = False  # one of its calls did
     shape: PromptShape | None = None
     previous: "Link" = None
+
+    @property
+    def is_final(self) -> bool:
+        """Whether its counters are from the reply's end. They open at 0 or 1 token."""
+        return self.output > 1 or self.has_stopped
+
+    def consider(self, prompt: int, cached: int, written: int, output: int) -> None:
+        """Takes the counters of another of its lines, if they are the later ones.
+
+        Early ones may be zeros, or an estimate that is larger than the prompt.
+        """
+        if prompt and (output >= self.output or not self.prompt):
+            self.prompt, self.cached, self.written = prompt, cached, written
+        if output > self.output:
+            self.output = output
 
 
 @dataclass(eq=False, slots=True)

@@ -34,6 +34,8 @@ _CONDITIONS = {
     Prospect.IF_ALIASED: "GLM or V4 Pro answered as {models} at Z.ai's or DeepSeek's "
     "own API (Claude's own models need no help)",
     Prospect.IF_SELECTED: "you select {models} with --set stable_tools_models=GLOB",
+    Prospect.IF_WRAPPED: "you turn the wrapper on for {models} with --set "
+    "stable_tools_always=true (a small model may do badly with it: see `probe`)",
 }
 
 
@@ -59,6 +61,13 @@ def conclusion(findings: Findings) -> list[str]:
     elif doubts:
         answer = "stable-tools would have prevented "
         answer += f"{_conditional(findings, doubts.pop())}. If so, begin: {_BEGIN}"
+    elif findings.proxied:
+        answer = f"{_share(findings.proxied, findings)} already went through "
+        answer += "stable-tools. For what it prevented and saved: stable-tools status"
+    elif findings.may_hide_misses:
+        answer = "These files cannot tell whether stable-tools would have helped, for "
+        answer += f"want of counters. To find out: {_BEGIN}, and then "
+        answer += "stable-tools status"
     elif findings.always_missing:
         answer = "These files cannot tell whether stable-tools would have helped. "
         answer += f"To find the cause: {_BEGIN}, and then stable-tools why"
@@ -75,7 +84,26 @@ def conclusion(findings: Findings) -> list[str]:
             "cause that a transcript shows. A gateway may move system messages, which "
             "stable-tools prevents, or it may report no cache hits."
         )
+    if findings.corrected:
+        lines.append(
+            f"The figures are corrected: in {_share(findings.corrected, findings)}, a "
+            "gateway counted the cache's tokens twice."
+        )
+    if findings.uncounted:
+        lines.append(
+            f"{_share(findings.uncounted, findings)} had no token counters, so their "
+            "cost and their misses are unknown."
+        )
+    if findings.proxied and prospects.keys() - {Prospect.NO}:
+        lines.append(
+            f"Not counted below: {_share(findings.proxied, findings)}, which already "
+            "went through stable-tools. For what it saved there: stable-tools status"
+        )
     return [*lines, answer]
+
+
+def _share(requests: int, findings: Findings) -> str:
+    return f"{requests:,} of {counted(findings.total.requests, 'request')}"
 
 
 def _gain(findings: Findings) -> str:
@@ -126,7 +154,7 @@ def _miss_row(priced: PricedMiss) -> list[str]:
     return [
         _short(priced.project),
         f"{local(miss.request.time):%Y-%m-%d %H:%M}",
-        f"{miss.tokens:,}",
+        f"{miss.loss.tokens:,}",
         dollars(priced.usd),
         causes.format(minutes=miss.pause / 60),
     ]

@@ -1,8 +1,7 @@
-"""Finds Claude Code's transcripts, and reads their requests. It keeps no text.
+"""Finds Claude Code's transcripts, and reads their requests. It keeps no message.
 
 A transcript is JSON Lines. Each line names its parent, so a file is a tree, in which
-rewinds and subagents are branches. A reply has a line for each of its blocks, and a
-fork repeats the lines of the session that it came from.
+rewinds and subagents are branches.
 """
 
 import os
@@ -15,11 +14,11 @@ import orjson
 
 from ...core import jsontext
 from ...core.limits import Unsupported
+from .copies import Copies
 from .requests import (
     Link,
     Links,
     LoggedRequest,
-    Pending,
     PromptShape,
     Transcript,
     request_at,
@@ -48,17 +47,17 @@ class TranscriptReader:
         self.unreadable: list[str] = []  # files and folders, each with the reason
         self.total_bytes = 0
         self.files: dict[Path, Transcript] = {}
-        self._requests: dict[int, LoggedRequest] = {}  # by the hash of the reply's id
+        self._copies = Copies()
         self._links = Links()
         self._loaders: list[Link] = []
-        self._shapes: dict[str, tuple[int, int, bool]] = {}  # by `shapeHash`
-        self._unanswered: dict[
-            str, PromptShape
-        ] = {}  # by the id of an `api-request` line
-        self._shared: dict[Any, Any] = {}  # one copy of each model's name and shape
+        self._shapes: dict[str, PromptShape] = {}  # by `shapeHash`
+        self._unanswered: dict[str, PromptShape] = {}  # by an `api-request` line's id
+        self._shared: dict[Any, Any] = {}  # one copy of each name, shape and line
         self._transcript = Transcript("")
         self._time = 0.0
-        for folder in dict.fromkeys(each.resolve() for each in folders):
+        self._last_reply_line: object = None  # its uuid
+        self._entered: set[str] = set()  # folders, by their real paths
+        for folder in folders:
             self._find(folder)
 
     def read(self, advance: Callable[[int], object]) -> list[LoggedRequest]:
@@ -72,17 +71,18 @@ class TranscriptReader:
         self._links.settle()
         for loader in filter(None, map(request_at, self._loaders)):
             loader.loaded_tool = True
-        requests = list(self._requests.values())
-        for request in requests:
-            if type(request.previous) is Pending:
-                request.previous = request_at(request.previous)
-        self._requests.clear()
         self._links = Links()
-        return requests
+        copies, self._copies = self._copies, Copies()
+        return copies.requests()
 
     def _find(self, projects: Path) -> None:
         walk = projects.walk(on_error=self._skip, follow_symlinks=True)
         for folder, inner, names in walk:
+            real = os.path.realpath(folder)
+            if real in self._entered:  # links can lead in a circle
+                inner.clear()
+                continue
+            self._entered.add(real)
             inner.sort()
             for path in sorted(folder / name for name in names):
                 try:
@@ -152,22 +152,17 @@ class TranscriptReader:
         if fresh | cached | written | output < 0:  # `|` raises for all but integers
             raise ValueError("a counter is negative")
 
-        key = hash(message["id"])
-        request = self._requests.get(key)
-        if request is None:
-            request = self._requests[key] = self._new_request(line, message)
         prompt = fresh + cached + written
-        # A reply's early lines may have part of its counters, or none.
-        if prompt + output > request.prompt + request.output:
-            request.prompt, request.cached = prompt, cached
-            request.written, request.output = written, output
-        # A fork may lack the lines that lead up to a reply, so each copy is consulted.
-        if (
-            above is not request
-            and above
-            and type(request.previous) is not LoggedRequest
+        if type(above) is LoggedRequest and self._continues(
+            above, line, prompt, cached
         ):
-            request.previous = above
+            request = above
+        else:
+            request = self._new_request(line, message, above)
+        self._last_reply_line = line.get("uuid")
+        request.consider(prompt, cached, written, output)
+        if message.get("stop_reason"):
+            request.has_stopped = True
         if self._unanswered and request.shape is None:
             request.shape = self._unanswered.pop(line.get("requestRef", ""), None)
         for block in message.get("content") or ():
@@ -175,7 +170,18 @@ class TranscriptReader:
                 self._links.recent[block["id"]] = request
         return request
 
-    def _new_request(self, line: Line, message: Line) -> LoggedRequest:
+    def _continues(
+        self, above: LoggedRequest, line: Line, prompt: int, cached: int
+    ) -> bool:
+        """Whether the line is another block of the reply above it."""
+        if above.reply_id != hash(line["message"]["id"]):
+            return False
+        if line["parentUuid"] == self._last_reply_line:
+            return True
+        # A result stands between them, as it does between two replies of one id.
+        return not above.is_final or (above.prompt, above.cached) == (prompt, cached)
+
+    def _new_request(self, line: Line, message: Line, above: Link) -> LoggedRequest:
         transcript = self._transcript
         if not transcript.directory:
             transcript.directory = str(line.get("cwd") or "")
@@ -187,12 +193,16 @@ class TranscriptReader:
         if 0 < time < _LATEST_TIME:  # else the last time that we know of stands in
             self._time = time
         model = str(message.get("model") or "unknown")
-        return LoggedRequest(
+        request = LoggedRequest(
             transcript,
+            hash(message["id"]),
             self._shared.setdefault(model, model),
             self._time,
             message["id"].startswith(_ANTHROPICS_IDS),
         )
+        request.previous = above
+        self._copies.add(request)
+        return request
 
     def _read_results(self, content: list[Line]) -> None:
         for block in content:
@@ -208,15 +218,23 @@ class TranscriptReader:
         if kind == "api-request" and line.get("shapeHash") in self._shapes:
             config = line.get("params", {}).get("output_config") or {}
             effort = str(config.get("effort") or "")
-            shape = PromptShape(*self._shapes[line["shapeHash"]], effort)
+            shape = self._shapes[line["shapeHash"]]._replace(effort=effort)
             self._unanswered[line["id"]] = self._shared.setdefault(shape, shape)
         elif kind == "api-request-shape" and line["shapeHash"] not in self._shapes:
             tools = line["shape"].get("tools") or []
-            self._shapes[line["shapeHash"]] = (
-                hash(jsontext.dumps(line["shape"].get("system"))),
+            lines = _system_text(line["shape"].get("system") or "").split("\n")
+            self._shapes[line["shapeHash"]] = PromptShape(
+                tuple(map(self._shared.setdefault, lines, lines)),
                 hash(jsontext.dumps(tools)),
                 any(tool.get("name") == "ToolSearch" for tool in tools),
+                effort="",
             )
+
+
+def _system_text(system: str | list[Line]) -> str:
+    if isinstance(system, str):
+        return system
+    return "\n".join(block["text"] for block in system)
 
 
 def _is_reference(part: object) -> bool:
