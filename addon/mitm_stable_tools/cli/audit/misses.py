@@ -1,11 +1,14 @@
 """Whether a request missed the cache, by the provider's counters, and likely why."""
 
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from enum import StrEnum, auto
 from functools import cache
+from operator import attrgetter
 from typing import NamedTuple
 
 from ...core.providers import maker_of
-from ...explain.counters import CounterHabits, Counts, Loss
+from ...explain.counters import BLOCK_TOKENS, CounterHabits, Counts, Loss
 from .requests import LoggedRequest
 
 _SHORTENED_SHARE = 0.9
@@ -39,35 +42,58 @@ class Readings(NamedTuple):
 
 
 def read_counters(requests: list[LoggedRequest]) -> Readings:
-    """Also corrects the requests' prompts. A session's model is taken for one route."""
-    routes: dict[tuple[str, str, str], list[LoggedRequest]] = {}
-    for request in requests:
-        if request.prompt:
-            transcript = request.transcript
-            key = (transcript.folder, transcript.session, request.model)
-            routes.setdefault(key, []).append(request)
-
+    """Also corrects the requests' prompts."""
     losses = {}
-    corrections = []
-    for route in routes.values():
-        habits = CounterHabits(is_providers_own=route[0].is_anthropics)
+    corrections = {}
+    for route in _routes(requests):
+        habits = _habits_of(route) if _may_count_twice(route) else None
         for request in route:
+            if habits and (counts := _counts(request)) != habits.read(counts):
+                corrections[request] = habits.read(counts).prompt
             previous = comparable(request)
-            if previous and not changes(request, previous):
-                habits.note(_counts(request), _counts(previous))
+            if not previous or request.cached + BLOCK_TOKENS >= previous.prompt:
+                continue  # as nearly all do, so they are spared the rest
+            loss: Loss | None
+            if habits:
+                loss = habits.loss(_counts(previous), _counts(request))
             else:
-                habits.note(_counts(request))
-        for request in route:
-            counts = _counts(request)
-            if (prompt := habits.read(counts).prompt) != request.prompt:
-                corrections.append((request, prompt))
-            if previous := comparable(request):
-                loss = habits.loss(_counts(previous), counts)
-                if loss and loss.is_miss():
-                    losses[request] = loss
-    for request, prompt in corrections:
+                loss = Loss.between(previous.prompt, request.prompt, request.cached)
+            if loss and loss.is_miss():
+                losses[request] = loss
+    for request, prompt in corrections.items():
         request.prompt = prompt
     return Readings(losses, len(corrections))
+
+
+def _routes(requests: list[LoggedRequest]) -> Iterable[list[LoggedRequest]]:
+    """Those with counters. One session is taken to reach a model in one way."""
+    routes = defaultdict(list)
+    for request in requests:
+        if request.prompt:
+            routes[request.transcript.session, request.model].append(request)
+    return routes.values()
+
+
+def _may_count_twice(route: list[LoggedRequest]) -> bool:
+    """A quick test that most routes fail: the uncached tokens have room for a copy."""
+
+    def always_fits(counter: Callable[[LoggedRequest], int]) -> bool:
+        return any(map(counter, route)) and all(
+            counter(each) <= each.prompt - each.cached - each.written for each in route
+        )
+
+    return always_fits(attrgetter("cached")) or always_fits(attrgetter("written"))
+
+
+def _habits_of(route: list[LoggedRequest]) -> CounterHabits:
+    habits = CounterHabits(is_providers_own=route[0].is_anthropics)
+    for request in route:
+        previous = comparable(request)
+        if previous and not changes(request, previous):
+            habits.note(_counts(request), _counts(previous))
+        else:
+            habits.note(_counts(request))
+    return habits
 
 
 def _counts(request: LoggedRequest) -> Counts:
