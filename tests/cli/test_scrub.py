@@ -274,6 +274,7 @@ def kind_of(name):
         for wire in ("chat", "messages"):
             model = providers.model_at(name, providers.Route(host, "/", ""), wire)
             kind += [model.is_deepseek, model.is_pro, model.is_glm, model.is_small]
+            kind += [model.template_clears_thinking]
             kind += [model.reasoning_level(True, "low"), replace(model, name="")]
     return kind
 

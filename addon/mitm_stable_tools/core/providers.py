@@ -251,6 +251,12 @@ class Model:
         return is_small(self.name)
 
     @property
+    def template_clears_thinking(self) -> bool:
+        """By default, it drops the reasoning ahead of the last user message."""
+        version = _GLM_VERSION.search(self.name.lower())
+        return version is not None and float(version[1]) < 5.3
+
+    @property
     def max_tools(self) -> int | None:
         """A gateway may pass the request on to the model's maker."""
         return self.provider.max_tools or maker_of(self.name).max_tools
