@@ -1,5 +1,6 @@
 import json
 import os
+import re
 from dataclasses import replace
 from itertools import accumulate
 
@@ -313,6 +314,15 @@ def test_a_private_model_is_renamed_and_stays_the_same_kind(tmp_path, model):
 def test_a_public_model_keeps_its_name(tmp_path, model):
     target = scrubbed(save(tmp_path / "raw", flow_of(BODIES[0] | {"model": model})))
     assert io.read_flows_from_paths([target])[0].request.json()["model"] == model
+
+
+def test_a_schemas_pattern_keeps_its_anchors(tmp_path):
+    declared = tool("Bash")
+    declared["function"]["parameters"]["properties"]["id"] = {"pattern": "^SECRET+$"}
+    target = scrubbed(save(tmp_path / "raw", flow_of(request([user()], [declared]))))
+    [sent] = io.read_flows_from_paths([target])[0].request.json()["tools"]
+    pattern = sent["function"]["parameters"]["properties"]["id"]["pattern"]
+    assert re.fullmatch(r"\^\w+\$", pattern)
 
 
 def test_a_pipe_is_refused_and_the_earlier_output_stays(tmp_path):

@@ -92,6 +92,8 @@ class Scrubber:
             return "image/gif"
         if key in self.shape.arguments:
             return self.arguments(value)
+        if key == "pattern" and value.startswith("^") and value.endswith("$"):
+            return f"^{self.word(value)}$"  # llama.cpp refuses one with no anchors
         return self.text(value)
 
     def _token(self, token: re.Match[str]) -> str:
