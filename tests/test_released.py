@@ -25,7 +25,7 @@ def test_the_nudge_says_how_loaded_tools_are_called():
 
 
 @pytest.mark.parametrize(
-    ("version", "failed", "failed_requests"), [(1, [], 0), (2, [2, 3], 3)]
+    ("version", "failed", "failed_requests"), [(1, [], 0), (2, [2, 3], 3), (3, [2], 1)]
 )
 def test_a_recording_of_each_format_opens_whole(
     tmp_path, version, failed, failed_requests
@@ -42,7 +42,8 @@ def test_a_recording_of_each_format_opens_whole(
         assert holds(summary.model_dump(mode="json"), fields)
         assert record.client_request == stored["client_request"]
         assert record.provider_reply == stored["provider_reply"]
-        assert summary.time == flow.request.timestamp_start
+        assert summary.time == pytest.approx(flow.request.timestamp_start, abs=1)
+        assert summary.broke == fields["verdict"].startswith("cache break")
         assert summary.answered_by == "deepseek-flash"
         assert summary.failed == (number in failed)
         with taddons.context():

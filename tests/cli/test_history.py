@@ -213,6 +213,56 @@ def test_a_history_of_format_1_opens_whole_and_goes_on(confdir):
     assert history.read(path) == [*before, added]
 
 
+def test_a_history_of_format_2_opens_whole_and_goes_on(confdir):
+    released = ROOT / "tests" / "released" / "history-2.sqlite3.xz"
+    confdir.mkdir()
+    path = confdir / history.FILE_NAME
+    path.write_bytes(lzma.decompress(released.read_bytes()))
+    expected = {
+        "key": None,
+        "session": "s1",
+        "requests": 5,
+        "failed": 1,
+        "prompt_tokens": 4300,
+        "cached_tokens": 900,
+        "misses": {"system_prompt": 1, "provider": 1},
+    }
+    [group] = json_of(confdir, "status", "--by", "key", "--by", "session")["groups"]
+    assert group.items() >= expected.items()
+    assert [miss["tokens"] for miss in json_of(confdir, "why")["misses"]] == [
+        1000,
+        1100,
+    ]
+
+    before = history.read(path)
+    write(confdir, added := ROW._replace(key_end="w3xj", corrected=True))
+    assert history.read(path) == [*before, added]
+    assert history.sessions(path) == {"s1"}
+    assert "corrected the counters of 1 r" in run("status", "--confdir", confdir).stdout
+
+
+@pytest.mark.parametrize(
+    ("by", "expected"),
+    [
+        ("key", {"...w3xj": 2, None: 1, "...k7qz": 1}),
+        ("session", {"t": 2, "s": 2}),
+        ("model", {"deepseek-flash": 1, "glm-5.3": 3}),
+    ],
+)
+def test_status_by_puts_whoever_missed_most_first(confdir, by, expected):
+    hit = ROW._replace(cause="intact", miss=None, session="s")
+    miss = Verdict(cause=Cause.MODEL, tokens=900)
+    missed = ROW._replace(key_end="w3xj", session="t", miss=miss)
+    write(confdir, hit._replace(key_end="k7qz", model="deepseek-flash"), hit)
+    write(confdir, missed, missed)
+    groups = json_of(confdir, "status", "--by", by)["groups"]
+    assert [(each[by], each["requests"]) for each in groups] == list(expected.items())
+    table = run("status", "--by", by, "--confdir", confdir).stdout.splitlines()[3:]
+    names = [line.split()[0] for line in table[: len(expected)]]
+    assert names == [name or "(unknown)" for name in expected]
+    assert "key ...w3xj" in run("why", "--confdir", confdir).stdout
+
+
 def test_each_request_is_priced_at_its_own_time(confdir):
     lost = Verdict(cause=Cause.MODEL, tokens=10**6)
     row = ROW._replace(model="deepseek-flash", prompt=10**6, output=10**6)

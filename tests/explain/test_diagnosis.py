@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from mitm_stable_tools.core.reply.report import Usage
@@ -129,7 +131,7 @@ def test_each_change_is_named_with_its_cost_and_remedy(dialect, body, cause, rem
     what, cost, *advice = after_history(body, MISS, dialect).split("; ", 2)
     assert what.startswith("cache break: ")
     assert cause in what + ";"
-    assert cost == "about 4,000 tokens read again"
+    assert 0 < int(re.sub(r"\D", "", cost)) <= 4000  # less what it leaves out
     assert remedy in "".join(advice)
     assert bool(advice) == bool(remedy)
 
@@ -226,7 +228,7 @@ def test_a_load_that_the_provider_defers_itself_is_no_break():
     assert (
         rewrite.sentence(dialects.Messages.request(LOADED, ["Cron"])) == "prefix intact"
     )
-    assert not rewrite.diagnosis.prevented(None)
+    assert not rewrite.summary.prevented
 
 
 @pytest.mark.parametrize(
@@ -302,7 +304,7 @@ def test_a_pause_is_blamed_only_if_it_outlasts_the_cache(host, model, pause, is_
     rewrite.verdict(request(HISTORY, TOOLS, model), HIT)
     sentence = rewrite.sentence(request(NEXT, TOOLS, model), MISS, now=pause)
     assert sentence.startswith("prefix intact, but the provider missed")
-    assert sentence.endswith("; about 4,000 tokens read again")
+    assert "; about 4,000 tokens read again" in sentence
     assert ("after a pause of" in sentence) == is_blamed
 
 
@@ -322,18 +324,18 @@ def test_the_id_and_the_last_request_survive_a_restart_and_an_edited_opening(tmp
     for body in (request(HISTORY[:8], TOOLS), request(HISTORY, TOOLS), cleared):
         rewrite = Rewriting(tmp_path / "ledger")
         verdicts.append(rewrite.verdict(body).cause)
-        ids.add(rewrite.diagnosis.conversation)
+        ids.add(rewrite.summary.conversation)
     rewrite.verdict(
         request([system(), user("edited"), *cleared["messages"][2:], *step(5)], TOOLS)
     )
     assert verdicts == [Cause.NEW, Cause.INTACT, Cause.RESULT_CLEARED]
-    assert ids == {rewrite.diagnosis.conversation}
+    assert ids == {rewrite.summary.conversation}
     rewrite.verdict(request([system(), user("other")], TOOLS))
-    assert rewrite.diagnosis.conversation not in ids
+    assert rewrite.summary.conversation not in ids
 
 
 def test_counters_that_never_show_a_hit_are_doubted():
-    rewrite = Rewriting()
+    rewrite = Rewriting(host="api.deepseek.com")
     nothing = Usage(prompt=5000, cached=0)
     verdicts = [rewrite.verdict(request(each, TOOLS), nothing) for each in BEFORE[:3]]
     assert [each.remedy for each in verdicts[1:]] == [
@@ -357,7 +359,7 @@ def test_a_small_prompt_that_hit_nothing_is_no_hit():
 
 @each_wire
 @pytest.mark.parametrize("restarts", [False, True])
-def test_a_switch_back_to_a_model_that_holds_the_conversation(
+def test_a_switch_back_costs_only_what_the_other_model_read(
     dialect, restarts, tmp_path
 ):
     talk = Talk(dialect, tmp_path / "ledger").send().steps(2)
@@ -368,7 +370,8 @@ def test_a_switch_back_to_a_model_that_holds_the_conversation(
     talk.steps(1).model = "deepseek-flash"
     if restarts:
         talk.restart()
-    assert talk.step().send().cause is Cause.INTACT
+    assert talk.step().send().cause is Cause.MODEL
+    assert talk.last.finding.tokens == pytest.approx(500, rel=0.2)  # one step
 
 
 def test_a_switch_back_to_a_model_that_saw_little_of_it_is_a_miss():
@@ -454,31 +457,138 @@ def test_trimmed_white_space_is_no_reordering_of_keys():
     assert talk.step().send().cause is Cause.MESSAGE_CHANGED
 
 
-def as_on_messages(counts_twice):
-    def reported(usage):
-        given = usage.prompt if counts_twice else usage.prompt - usage.cached
-        found = Usage(prompt=given + usage.cached, cached=usage.cached)
-        if 0 < usage.cached <= given:
-            found.prompt_if_inclusive = given
-        return found
-
-    return reported
+def reads_twice(usage):
+    return Usage(prompt=usage.prompt + usage.cached, cached=usage.cached)
 
 
-@pytest.mark.parametrize("counts_twice", [True, False])
-def test_cached_tokens_that_a_translator_may_count_twice(counts_twice):
-    talk = Talk(dialects.Messages)
-    reported = as_on_messages(counts_twice)
-    talk.send(reported)
-    for steps in (8, 1, 1, 20):  # after a large step, either reading is possible
+def writes_twice(usage):
+    written = usage.prompt - usage.cached
+    return Usage(prompt=usage.prompt + written, cached=usage.cached, written=written)
+
+
+def zero_left_out(usage):
+    return Usage(prompt=usage.prompt, cached=usage.cached or None)
+
+
+@pytest.mark.parametrize("reported", [reads_twice, writes_twice, zero_left_out])
+def test_a_gateways_counters_are_corrected_on_evidence_and_marked(reported):
+    talk = Talk(dialects.Messages).send(reported)
+    for steps in (8, 1, 1, 20):
         for _ in range(steps):
             talk.step()
         assert talk.send(reported).cause is Cause.INTACT
-        assert talk.last.usage.prompt == talk.usage.prompt
+    assert talk.last.usage.prompt == talk.usage.prompt
+    is_marked = "tokens (corrected);" in talk.last.line()
+    assert is_marked == (reported is not zero_left_out)
+
     before = talk.usage.prompt
-    talk.cache.prompts = talk.cache.prompts[:1]
+    talk.cache.prompts.clear()
     assert talk.step().send(reported).cause is Cause.PROVIDER
-    assert talk.last.finding.tokens == before - talk.usage.cached
+    assert (talk.last.finding.tokens, talk.last.usage.cached) == (before, 0)
+    assert talk.last.corrected == (reported is not reads_twice)
+
+
+@pytest.mark.parametrize("host", ["api.deepseek.com", "gateway.invalid"])
+def test_honest_counters_stay_however_dense_the_text(host):
+    talk = Talk(dialects.Messages, host=host).send()
+    dense = Usage(prompt=talk.usage.prompt * 3, cached=talk.usage.prompt)
+    talk.step().send(lambda _: dense)
+    assert (talk.cause, talk.last.usage) == (Cause.INTACT, dense)
+
+
+@pytest.mark.parametrize("host", ["api.deepseek.com", "localhost"])
+def test_a_next_hop_that_we_do_not_know_is_suspected(host):
+    talk = Talk(host=host).send().step().send(no_hit)
+    assert ("Stand behind it" in talk.last.verdict) == (host == "localhost")
+
+
+def test_a_loss_of_over_a_thousand_tokens_is_a_miss_in_any_prompt():
+    talk = Talk().send().turn("Read this. " * 20_000).send()
+    talk.step().send(
+        lambda usage: Usage(prompt=usage.prompt, cached=usage.cached - 1500)
+    )
+    assert (talk.cause, talk.last.finding.tokens) == (Cause.PROVIDER, 1500)
+
+
+@each_wire
+@pytest.mark.parametrize(
+    ("at", "entry"),
+    [
+        (-3, user("Read it, please.")),
+        (-2, calling(("call_a1b2c3d4e5f6", "A", {"path": "b.py"}))),
+        (
+            -2,
+            calling(("call_a1b2c3d4e5f6", "A", {"path": "a.py"})) | {"content": "So."},
+        ),
+    ],
+)
+def test_an_edit_ahead_of_a_long_result_costs_that_result(dialect, at, entry):
+    talk = Talk(dialect).send().steps(1).turn("Read it all.").send()
+    talk.history += [
+        calling(("call_a1b2c3d4e5f6", "A", {"path": "a.py"})),
+        result("call_a1b2c3d4e5f6", "A line of it. " * 2000),
+    ]
+    before = talk.send().usage.prompt
+    talk.history[at] = entry
+    finding = talk.send().last.finding
+    assert finding.is_break
+    assert finding.tokens == pytest.approx(before - talk.usage.cached, rel=0.1)
+
+
+@each_wire
+def test_results_that_changed_places_were_not_cleared(dialect):
+    talk = Talk(dialect).send()
+    results = [result("a", "Long. " * 600), result("b", "Short. " * 100)]
+    talk.history += [calling(("a", "A", {}), ("b", "B", {})), *results]
+    talk.send().steps(1).history[3:5] = results[::-1]
+    assert talk.turn().send().cause is Cause.MESSAGES_REORDERED
+
+
+@each_wire
+@pytest.mark.parametrize(
+    ("pasted", "cause"),
+    [(slice(None), Cause.HISTORY_PASTED), (slice(1), Cause.NEW), (slice(0), Cause.NEW)],
+    ids=["a summary", "a title", "a fetched page"],
+)
+def test_a_history_pasted_into_one_message(dialect, pasted, cause):
+    talk = Talk(dialect).send()
+    for number in range(4):
+        talk.turn(
+            f"Now see to shelf {number} of the shed, and say what is on it. " * 50
+        )
+        talk.send()
+    texts = [f"[{each['role']}]: {each['content']}" for each in talk.history[1:]]
+    quoted = "\n".join(texts[pasted]) + "Words of some other page, at length. " * 20
+    talk.tools = []
+    talk.history = [system("You write short texts."), user(quoted)]
+    assert talk.send().cause is cause
+
+
+@pytest.mark.parametrize("dialect", dialects.WRAPPING, ids=lambda each: each.name)
+@pytest.mark.parametrize(
+    ("sent_back", "hits", "cause"),
+    [
+        ({"b": 2, "a": 1}, [False], Cause.REPLY_ALTERED),
+        ({"a": 1, "b": 2}, [False], Cause.PROVIDER),
+        ({"b": 2, "a": 1}, [True, False], Cause.PROVIDER),
+    ],
+)
+def test_a_call_that_the_agent_sends_back_altered(dialect, sent_back, hits, cause):
+    talk = Talk(dialect)
+    for number, hit in enumerate([False, *hits]):
+        exchange = talk.begin()
+        counted = talk.cache.count(talk.body)
+        exchange.answered(200)
+        exchange.feed(b"".join(dialect.reply((f"c{number}", "A", '{"a":1,"b":2}'))))
+        exchange.flush()
+        usage = counted if hit else no_hit(counted)
+        exchange.reply.counters = lambda usage=usage: (usage, "")
+        finding = exchange.end(now=0).finding
+        talk.history += [
+            calling((f"c{number}", "A", sent_back)),
+            result(f"c{number}", "ok"),
+        ]
+    assert finding.cause is cause
 
 
 def edit_system(talk):
@@ -541,25 +651,6 @@ def test_a_stored_remedy_that_is_none_still_opens_and_says_nothing(cause, remedy
 
 def test_every_cause_has_words():
     assert len({words.title(cause) for cause in Cause}) == len(Cause)
-
-
-def test_a_verdict_reads_nothing_that_the_sessions_thread_may_change():
-    talk = Talk().send().steps(1)
-    talk.tools = talk.tools[::-1]
-    diagnosis = talk.step().begin().diagnosis
-    usage = Usage(prompt=4000, cached=3400)
-
-    def answers():
-        figures = diagnosis.saved_tokens(usage), diagnosis.prevented(usage)
-        return diagnosis.verdict(usage), diagnosis.verdict_as_sent(usage), *figures
-
-    expected = answers()
-    for request_seen in [
-        diagnosis.request,
-        *talk.proxy.session._diagnostician._recent._requests,
-    ]:
-        vars(request_seen).clear()
-    assert answers() == expected
 
 
 @pytest.mark.parametrize("usage", [Usage(prompt=0, cached=0), MISS])

@@ -5,7 +5,7 @@ import pytest
 
 from mitm_stable_tools.core.session import read_alone
 from mitm_stable_tools.explain.difference import (
-    Room,
+    Excerpt,
     as_lines,
     changed_lines,
     made_by_us,
@@ -124,7 +124,7 @@ def test_the_lines_shown_account_for_the_whole_change():
     chance = random.Random(1)
     for _ in range(300):
         old, new = (chance.choices("abcdef", k=chance.randint(1, 12)) for _ in "12")
-        lines = changed_lines("\n".join(old), "\n".join(new), Room(99, 99))
+        lines = changed_lines("\n".join(old), "\n".join(new), Excerpt(99, 99))
         added = [line[2:] for line in lines if line[0] == "+"]
         removed = [line[2:] for line in lines if line[0] == "-"]
         assert sorted(old + added) == sorted(new + removed)

@@ -1,11 +1,14 @@
 """Which earlier request a new one is judged by, in one run and after a restart."""
 
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 from mitm_stable_tools.explain.verdict import Cause
 from tests.support import dialects
 from tests.support.caching import Talk, no_counters, no_hit
-from tests.support.wire import said, system, user
+from tests.support.wire import said, system, tool, user
 
 
 @pytest.fixture(params=dialects.ALL, ids=lambda each: each.name)
@@ -126,15 +129,49 @@ def test_one_agents_forks_do_not_push_out_an_idle_conversation(tmp_path):
     assert talk.restart().step().send(no_counters).cause is Cause.INTACT
 
 
-@pytest.mark.parametrize("damage", [b"", b"{}\n", b"00000000 [1]"])
+@pytest.mark.parametrize("damage", ["''", "'{}'", "NULL", "substr(request, 2)"])
 def test_a_damaged_row_is_passed_over(tmp_path, damage):
-    talk = Talk(ledger=tmp_path / "ledger")
-    saved = {}
-    save = talk.proxy.ledger.save_accepted
-    talk.proxy.ledger.save_accepted = lambda rows: (saved.update(rows), save(rows))
-    talk.send().restart().proxy.ledger.begin()
-    for key, row in saved.items():
-        talk.proxy.ledger.save_accepted({**saved, key: damage or row[:-1]})
-        assert talk.restart().begin().diagnosis.verdict().cause is Cause.NEW
-    talk.proxy.ledger.save_accepted(saved)
-    assert talk.restart().begin().diagnosis.verdict().cause is Cause.INTACT
+    talk = Talk(ledger=tmp_path / "ledger").send()
+    assert talk.restart().send().cause is Cause.INTACT
+    [file] = tmp_path.glob("*fingerprints")
+    with closing(sqlite3.connect(file)) as db, db:
+        db.execute(f"UPDATE branches SET request = {damage}")
+    assert talk.restart().send().cause is Cause.NEW
+
+
+def test_a_name_that_json_cannot_hold_is_remembered(talk):
+    talk.tools = [tool("cut\ud83d")]
+    assert talk.send().restart().step().send().cause is Cause.INTACT
+
+
+def test_a_request_is_not_blamed_for_what_a_later_one_cached():
+    talk = Talk().send().step().step()
+    talk.now = 1
+    slow = talk.begin()
+    counted = talk.cache.count(talk.body)
+    talk.now = 2
+    talk.send()
+    slow.answered(200, now=3)
+    slow.reply.failure = lambda: ""
+    slow.reply.counters = lambda: (
+        counted.model_copy(update={"cached": counted.cached + 500}),
+        "",
+    )
+    assert slow.end(now=3).finding.cause is Cause.INTACT
+
+
+@pytest.mark.parametrize("keys", [1, 50])
+def test_none_of_a_teams_conversations_is_forgotten(tmp_path, keys):
+    """Each breaks at every request, and so leaves a branch behind each time."""
+    talk = Talk(ledger=tmp_path / "ledger", hold_tools=False)
+    histories = [[system(), user(f"Task {number}.")] for number in range(250)]
+    for step in range(3):
+        talk.tools = [tool("A", f"Step {step}.")]
+        for number, talk.history in enumerate(histories):
+            talk.cache.prompts.clear()
+            talk.cache_without_us.prompts.clear()
+            talk.account = f"key {number % keys}"
+            talk.send(no_counters).turn()
+            assert (talk.cause is Cause.NEW) == (step == 0)
+        talk.restart()
+    assert talk.conversations == 250

@@ -125,7 +125,7 @@ ANY_COUNTERS = st.none() | st.builds(
     Usage,
     prompt=COUNTS,
     cached=st.none() | COUNTS,
-    prompt_if_inclusive=st.none() | COUNTS,
+    written=COUNTS,
 )
 
 

@@ -18,17 +18,14 @@ from ..core.reply.report import CallReport
 from ..core.session import Unselected
 from ..core.settings import Settings
 from ..core.wires import wires_at
-from ..explain import words
 from ..explain.observed import Exchange, Session
-from ..explain.verdict import Cause, Verdict
+from ..explain.verdict import Verdict
 from ..proxy.recording.record import KEY, Record
 from .flows import Recorded
 
 _MOST_OVERLAPPING = 32  # we read only this far ahead, to keep memory level
 _QUOTED_CHARACTERS = 300
 _BEGIN, _ANSWER, _END = range(3)
-# Recordings of format 1 have a verdict only in words.
-_UNKNOWN_BREAK = Verdict(cause=Cause.MESSAGE_CHANGED, place="the request")
 
 
 @dataclass
@@ -65,9 +62,9 @@ class Rerun:
         if today is None or today.summary.failed:
             return None
         if then is None:
-            return today.diagnosis.verdict_as_sent(today.summary.usage)
+            return today.diagnosis.verdict_as_sent()
         if then.broke:  # as after a lost ledger, which today's run cannot see
-            return then.finding or _UNKNOWN_BREAK
+            return then.finding
         return today.summary.finding
 
     @property
@@ -125,7 +122,6 @@ class Rerun:
         verdict = self.recorded_verdict
         if verdict and verdict.is_break and not record.summary.broke:
             record.summary.finding = verdict
-            record.summary.verdict = words.sentence(verdict)
         if self.exchange.body:
             record.client_request = recorded.client_request
         if self.client_reply != recorded.provider_reply:
@@ -197,7 +193,7 @@ class Rerunner:
         elif step == _END:
             rerun.end()
         elif rerun.exchange and response:
-            rerun.exchange.answered(response.status_code)
+            rerun.exchange.answered(response.status_code, rerun.recorded.answered)
 
 
 def _may_overlap(earlier: Recorded, later: Recorded) -> bool:

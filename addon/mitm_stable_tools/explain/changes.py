@@ -14,6 +14,7 @@ from .fingerprint import Fingerprint, first_difference
 from .verdict import Cause
 
 _ONLY_REASONING = crc32(b"", Role.ASSISTANT)  # the content of such an entry
+_LONGEST_SWAP = 32  # entries
 
 
 class Change(NamedTuple):
@@ -37,16 +38,23 @@ class Renderer(NamedTuple):
         return cls(rewrite.request.model, head.clear_thinking)
 
 
-def changes(old: Fingerprint, new: Fingerprint, renderer: Renderer) -> list[Change]:
-    """Those of the settings come first, and those of the history last."""
+def changes(
+    old: Fingerprint, new: Fingerprint, repeated: int, renderer: Renderer
+) -> list[Change]:
+    """Those of the settings come first, and those of the history last.
+
+    Only the first `repeated` entries of `new` count. A later difference is a fork.
+    """
     if old.model != new.model:
         return [Change(Cause.MODEL, names=(old.model, new.model))]
+    if old.thread.startswith(new.thread_ahead_of(repeated)):
+        old = old.up_to(repeated)
     model = renderer.model
     return [
         *_of_settings(old, new, model),
         *_of_tools(old, new, model),
         *_of_system(old, new, model),
-        *_of_history(old, new, renderer),
+        *_of_history(old, new, repeated, renderer),
         *_cleared_thinking(old, new, renderer),
     ]
 
@@ -106,16 +114,18 @@ def _of_system(old: Fingerprint, new: Fingerprint, model: Model) -> Iterator[Cha
 
 
 def _of_history(
-    old: Fingerprint, new: Fingerprint, renderer: Renderer
+    old: Fingerprint, new: Fingerprint, repeated: int, renderer: Renderer
 ) -> Iterator[Change]:
     """The first change that is certain, and the first before it that is not."""
     old_at = at = first_difference(old, new)
     doubted = False
-    while old_at < len(old) and at < len(new):
+    while old_at < len(old) and at < repeated:
         before = _step_at(old, old_at)
         after = _step_at(new, at)
         change = None
-        if before.mark.content != after.mark.content:
+        if _changed_places(old, old_at, new, at):
+            change = Change(Cause.MESSAGES_REORDERED, at)
+        elif before.mark.content != after.mark.content:
             change = _edit(before.mark, after.mark, at, _dropped(old, old_at, new, at))
             was_cut = change.cause is Cause.RESULT_CLEARED
             if was_cut and _gained_reminder(old, before.end, new, after.end):
@@ -166,6 +176,20 @@ def _sees_reasoning(
     if at > old.last_user or renderer.clears_thinking is False:
         return True
     return False if renderer.clears_thinking else None
+
+
+def _changed_places(old: Fingerprint, old_at: int, new: Fingerprint, at: int) -> bool:
+    before, after = old[old_at], new[at]
+    if before.content == after.content or before.thread == after.thread:
+        return False
+    if before.role == after.role == Role.TOOL and before.tokens == after.tokens:
+        return not _dropped(old, old_at, new, at)  # on Messages they share one entry
+    run = range(1, min(len(old) - old_at, len(new) - at, _LONGEST_SWAP))
+    return any(
+        sorted(old[old_at + step] for step in range(last + 1))
+        == sorted(new[at + step] for step in range(last + 1))
+        for last in run
+    )
 
 
 def _edit(before: Mark, after: Mark, at: int, dropped: int) -> Change:

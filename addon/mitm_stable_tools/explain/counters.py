@@ -105,12 +105,13 @@ class CounterHabits:
         """Corrected, if it differs from `counts`. Say so wherever it is shown."""
         return self._read(counts, _PAIRS_TO_CORRECT)
 
-    def loss(self, previous: Counts, counts: Counts) -> Loss | None:
-        """None if the hit is not counted.
+    def likeliest(self, counts: Counts) -> Counts:
+        """One pair is too little to alter a figure by, but enough to blame no one."""
+        return self._read(counts, pairs=1)
 
-        One pair is too little to alter a figure by, but enough to blame no one.
-        """
-        before, after = (self._read(each, pairs=1) for each in (previous, counts))
+    def loss(self, previous: Counts, counts: Counts) -> Loss | None:
+        """None if the hit is not counted."""
+        before, after = self.likeliest(previous), self.likeliest(counts)
         if after.cached is None:
             return None
         return Loss.between(before.prompt, after.prompt, after.cached)

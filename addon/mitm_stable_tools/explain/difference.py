@@ -16,6 +16,8 @@ from ..core.jsontext import Object, loads, spell
 from ..core.printable import printable
 from ..core.request.conversation import Conversation, Item
 from ..core.request.tools import Tool
+from .fingerprint import Marks
+from .lineage import repeated
 
 _PLACES_IN_A_BREAK = 5
 _CONTEXT = 30  # characters kept on each side of the change in a long line
@@ -28,15 +30,15 @@ class Difference:
     lines: list[str]  # printable; "- " opens an old one, and "+ " a new one
 
 
-class Room(NamedTuple):
+class Excerpt(NamedTuple):
     """How much of one place is shown."""
 
     lines: int  # old ones, and as many new ones
     characters: int  # of each
 
 
-BRIEF = Room(lines=6, characters=160)
-AMPLE = Room(lines=60, characters=1200)
+BRIEF = Excerpt(lines=6, characters=160)
+AMPLE = Excerpt(lines=60, characters=1200)
 
 
 class _Texts(NamedTuple):
@@ -84,9 +86,9 @@ def as_lines(differences: Iterable[Difference]) -> Iterator[str]:
         yield from (f"  {line}" for line in difference.lines)
 
 
-def _differences(texts: Iterable[_Texts], room: Room) -> list[Difference]:
+def _differences(texts: Iterable[_Texts], excerpt: Excerpt) -> list[Difference]:
     return [
-        Difference(printable(place), changed_lines(old, new, room))
+        Difference(printable(place), changed_lines(old, new, excerpt))
         for place, old, new in texts
         if old != new
     ]
@@ -148,6 +150,8 @@ def _history(
     """With `exact`, appended entries count, and so do fields that no model reads."""
     before = old.items[old.head.length :]
     after = new.items[new.head.length :]
+    if not exact:
+        after = after[: repeated(Marks.of(old), Marks.of(new))]
     for old_span, new_span in _groups(before, after, with_appended=exact):
         was = [before[at] for at in old_span]
         now = [after[at] for at in new_span]
@@ -171,7 +175,7 @@ def _groups(
         was = range(start, end)
         now = range(new_start, new_end)
         if end == len(before) and not with_appended:
-            now = now[: len(was)]
+            was, now = was[: len(now)], now[: len(was)]
         # An entry that changed stays with those after it, which may be merged into it.
         if was and now and before[start].mark == after[new_start].mark:
             yield was[:1], now[:1]
@@ -226,7 +230,7 @@ def _as_json(items: list[Item]) -> str:
 # Comparing text.
 
 
-def changed_lines(old: str, new: str, room: Room = BRIEF) -> list[str]:
+def changed_lines(old: str, new: str, excerpt: Excerpt = BRIEF) -> list[str]:
     """The lines that only one of the two texts has, in the order in which they come."""
     pairs = list(_unequal_lines(old.split("\n"), new.split("\n")))
     if any(map(any, pairs)):
@@ -235,16 +239,16 @@ def changed_lines(old: str, new: str, room: Room = BRIEF) -> list[str]:
         return ["(only empty lines differ)"]
 
     lines = []
-    for was, now in pairs[: room.lines]:
+    for was, now in pairs[: excerpt.lines]:
         if was and now and was.split() == now.split():
             was, now = spell(was), spell(now)  # The quotes make spaces visible.
-        was, now = changed_parts(was, now, room.characters)
+        was, now = changed_parts(was, now, excerpt.characters)
         if was:
             lines.append(f"- {was}")
         if now:
             lines.append(f"+ {now}")
-    if len(pairs) > room.lines:
-        lines.append(f"(and {len(pairs) - room.lines:,} more)")
+    if len(pairs) > excerpt.lines:
+        lines.append(f"(and {len(pairs) - excerpt.lines:,} more)")
     return lines
 
 

@@ -1,14 +1,17 @@
 """What a provider's cache can see of a request, as hashes and rough token counts."""
 
-from dataclasses import dataclass, fields, replace
+import struct
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from itertools import starmap
+from typing import NamedTuple, Self
 from zlib import crc32
 
-from ..core.jsontext import Object, dumps, utf8
+from ..core.jsontext import dumps, utf8
 from ..core.plan.nudge import before_nudge
 from ..core.plan.rewrite import Rewrite
 from ..core.plan.stabilisers import billing_line
+from ..core.printable import printable
 from ..core.providers import Model, maker_of
 from ..core.request.conversation import Conversation
 from ..core.request.entry import Role
@@ -16,6 +19,7 @@ from ..core.request.mark import MARK, Mark, column, rough_tokens
 from .verdict import Cause
 
 _SYSTEM_BLOCK_BYTES = 512
+_BLOCK = struct.Struct("<2I")
 
 type Block = tuple[int, int]  # a hash, and a rough count of tokens
 
@@ -29,19 +33,16 @@ class Label(NamedTuple):
 
 
 @dataclass(eq=False)
-class Fingerprint:
-    model: str
-    level: str  # of reasoning, as the prompt says it
-    reasoning: dict[str, int]  # each such setting
-    labels: tuple[Label, ...]
-    tools_off: bool
-    tools: tuple[tuple[str, int, int], ...]  # each one's name, hash and tokens
-    system: int
-    system_without_nudge: int
-    head: tuple[Block, ...]  # all that comes ahead of the history, in that order
-    head_tokens: int
-    replies: list[int]  # where the last two begin, among the marks
-    marks: bytes  # one for each entry of the history
+class Marks:
+    """A request's history."""
+
+    marks: bytes  # one for each entry
+    replies: list[int]  # where the last two begin
+
+    @staticmethod
+    def of(conversation: Conversation) -> "Marks":
+        replies = [at - conversation.head.length for at in conversation.last_replies]
+        return Marks(conversation.marks, replies)
 
     def __len__(self) -> int:
         return len(self.marks) // MARK.size
@@ -56,16 +57,16 @@ class Fingerprint:
     def thread(self) -> bytes:
         return self.column("thread").tobytes()
 
+    def thread_ahead_of(self, at: int) -> bytes:
+        return memoryview(self.thread).cast("I")[:at].tobytes()
+
+    @cached_property
+    def gists(self) -> bytes:
+        return self.column("gist").tobytes()
+
     @cached_property
     def roles(self) -> bytes:
         return self.marks[MARK.size - 4 :: MARK.size]  # the last field's low byte
-
-    @cached_property
-    def tokens(self) -> int:
-        return self.head_tokens + self.tokens_from(0)
-
-    def tokens_from(self, at: int) -> int:
-        return sum(self.column("tokens")[at:])
 
     @property
     def last_reply(self) -> int:
@@ -76,15 +77,44 @@ class Fingerprint:
     def last_user(self) -> int:
         return self.roles.rfind(Role.USER)
 
-    def up_to(self, length: int) -> "Fingerprint":
+    def up_to(self, length: int) -> Self:
+        if length >= len(self):
+            return self
         return replace(self, marks=self.marks[: length * MARK.size], replies=[])
+
+
+@dataclass(eq=False)
+class Fingerprint(Marks):
+    model: str
+    level: str  # of reasoning, as the prompt says it
+    reasoning: dict[str, int]  # each such setting
+    labels: tuple[Label, ...]
+    tools_off: bool
+    tools: tuple[tuple[str, int, int], ...]  # each one's name, hash and tokens
+    system: int
+    system_without_nudge: int
+    head: bytes  # the blocks that come ahead of the history, in order, packed
+    head_tokens: int
+
+    @cached_property
+    def tokens(self) -> int:
+        return self.head_tokens + sum(self.column("tokens"))
+
+    def tokens_ahead_of(self, at: int) -> int:
+        return self.tokens - sum(self.column("tokens")[at:])
+
+    @property
+    def size(self) -> int:
+        """About how many bytes it holds."""
+        return len(self.marks) * 4 // 3 + len(self.head) + 200 * len(self.tools) + 2000
 
     def shared_tokens(self, old: "Fingerprint") -> int:
         """How much of it an ideal prefix cache would hold after reading `old`."""
         if old.head == self.head:
-            return self.tokens - self.tokens_from(self._shared_entries(old))
+            return self.tokens_ahead_of(self._shared_entries(old))
         tokens = 0
-        for before, after in zip(old.head, self.head, strict=False):
+        blocks = (_BLOCK.iter_unpack(each.head) for each in (old, self))
+        for before, after in zip(*blocks, strict=False):
             if before != after:
                 break
             tokens += after[1]
@@ -103,28 +133,14 @@ class Fingerprint:
                 return at
         return min(len(old), len(self))
 
-    def stored(self) -> Object:
-        """All but its marks, which are no text."""
-        values = {each.name: getattr(self, each.name) for each in fields(self)}
-        return values | {"labels": list(map(tuple, self.labels)), "marks": None}
-
-    @classmethod
-    def restored(cls, values: Object, marks: bytes) -> "Fingerprint":
-        labels = (Label(Cause(cause), *rest) for cause, *rest in values["labels"])
-        converted: Object = {
-            "labels": tuple(labels),
-            "tools": tuple(map(tuple, values["tools"])),
-            "head": tuple(map(tuple, values["head"])),
-            "marks": marks,
-        }
-        return cls(**(values | converted))
-
 
 def fingerprint_of(conversation: Conversation, rewrite: Rewrite) -> Fingerprint:
     head = conversation.head
     model = rewrite.request.model
     level = model.reasoning_level(head.thinks, head.effort)
     tools = head.tools.eager_marks if model.defers_tools else head.tools.marks
+    if not "".join([name for name, _, _ in tools]).isprintable():  # JSON must hold it
+        tools = tuple((printable(name), shown, size) for name, shown, size in tools)
     system = _read_system(head.system)
     labels = [
         Label(Cause.USER_ID, _hash(head.user_id), model.provider.caches_by_user),
@@ -138,6 +154,8 @@ def fingerprint_of(conversation: Conversation, rewrite: Rewrite) -> Fingerprint:
     labels.append(Label(Cause.BILLING_LINE, line, line_is_read))
     system_blocks = [(line if line_is_read else 0, 0), *system.blocks]
     tool_blocks = [(shown, tokens) for _, shown, tokens in tools]
+    if head.tools_off and model.is_deepseek:
+        tool_blocks = []
     head_tokens = sum(tokens for _, tokens in system_blocks + tool_blocks)
     if model.hoists_system:
         system_blocks += _system_messages(conversation.marks)
@@ -146,7 +164,7 @@ def fingerprint_of(conversation: Conversation, rewrite: Rewrite) -> Fingerprint:
         blocks = tool_blocks + system_blocks
 
     return Fingerprint(
-        model=model.name,
+        model=printable(model.name),
         level=level,
         reasoning={key: _hash(value) for key, value in head.reasoning.items()},
         labels=tuple(labels),
@@ -154,15 +172,17 @@ def fingerprint_of(conversation: Conversation, rewrite: Rewrite) -> Fingerprint:
         tools=tools,
         system=system.whole,
         system_without_nudge=system.without_nudge,
-        head=(first_block, *blocks),
+        head=b"".join(starmap(_BLOCK.pack, [first_block, *blocks])),
         head_tokens=head_tokens,
-        replies=[at - head.length for at in conversation.last_replies],
+        replies=Marks.of(conversation).replies,
         marks=conversation.marks,
     )
 
 
 def first_difference(old: Fingerprint, new: Fingerprint) -> int:
     """How many marks they start with in common."""
+    if new.marks.startswith(old.marks):
+        return len(old)
     view = memoryview(old.marks)
     low = 0
     high = min(len(old), len(new))

@@ -6,6 +6,7 @@ decides nothing here, since it may be wrong.
 
 import sqlite3
 from collections import deque
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -32,6 +33,11 @@ ALTER TABLE requests ADD COLUMN output INTEGER;
 ALTER TABLE requests ADD COLUMN gave_way TEXT NOT NULL DEFAULT '';
 DROP INDEX IF EXISTS by_time;
 """
+_VERSION_3 = """
+ALTER TABLE requests ADD COLUMN key_end TEXT NOT NULL DEFAULT '';
+ALTER TABLE requests ADD COLUMN corrected INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE requests ADD COLUMN held_lines TEXT NOT NULL DEFAULT '';
+"""
 _LONGEST_NAME = 100
 _UNWRITTEN_ROWS = 1000
 
@@ -47,7 +53,7 @@ FORMAT = Format(
     title="history",
     file_name="stable-tools-history.sqlite3",
     application_id=0x53544248,
-    migrations=(_VERSION_1, _VERSION_2),
+    migrations=(_VERSION_1, _VERSION_2, _VERSION_3),
     tidy=_drop_oldest,
     consequence="`status` and `why` may lack these requests",
 )
@@ -69,6 +75,9 @@ class Row(NamedTuple):
     session: str = ""  # the agent's own id
     output: int | None = None  # tokens
     gave_way: str = ""  # what failed, if the wrapper was given up at this request
+    key_end: str = ""  # see `Route`
+    corrected: bool = False  # the counters are not as the reply had them
+    held_lines: str = ""  # the numbers of changed lines of the system prompt
 
     @property
     def failed(self) -> bool:
@@ -98,6 +107,8 @@ def row_of(summary: Summary) -> Row:
         miss=None,
         session=summary.session,
         gave_way=summary.gave_way,
+        key_end=summary.key_end,
+        corrected=summary.corrected,
     )
     if summary.failed:
         return row
@@ -146,8 +157,19 @@ class History:
 
 def read(path: Path) -> list[Row]:
     """Oldest first. Raises sqlite3.Error, ValueError or Unsupported for a bad file."""
+    stored = _query(path, f"SELECT {_COLUMNS} FROM requests ORDER BY id")
+    return list(map(_restored, stored))
+
+
+def sessions(path: Path) -> set[str]:
+    """The agents' own ids of those that came through the proxy. Raises as `read`."""
+    query = "SELECT DISTINCT session FROM requests WHERE session != ''"
+    return {session for (session,) in _query(path, query)}
+
+
+def _query(path: Path, query: str) -> Iterator[tuple[Any, ...]]:
     if not path.exists():
-        return []
+        return
     uri = f"{path.absolute().as_uri()}?mode=ro"
     with (
         closing(sqlite3.connect(uri, uri=True)) as file,
@@ -158,13 +180,12 @@ def read(path: Path) -> list[Row]:
         version = version_of(file, FORMAT)
         file.backup(copy)
         copy.executescript("".join(FORMAT.migrations[version:]))
-        stored = copy.execute(f"SELECT {_COLUMNS} FROM requests ORDER BY id")
-        return list(map(_restored, stored))
+        yield from copy.execute(query)
 
 
 def _stored(row: Row) -> dict[str, object]:
     fields = row._asdict()
-    for name in ("model", "session"):
+    for name in ("model", "session", "key_end"):
         fields[name] = printable(fields[name][:_LONGEST_NAME])
     if row.miss:
         names = [name[:_LONGEST_NAME] for name in row.miss.names]

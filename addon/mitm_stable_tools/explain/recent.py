@@ -1,159 +1,149 @@
-"""The requests that providers accepted, in this run of the proxy and in earlier ones.
+"""The requests that providers answered, in this run of the proxy and in earlier ones.
 
-A restart must change no verdict and no saving. So the ledger holds the last request of
-each branch of a conversation, and a list of those. An earlier request of a branch adds
-nothing, since the last one starts with it.
+Only the last request of each branch of a conversation is kept, since it starts with all
+the earlier ones. Memory and the file hold the same, so a restart changes no verdict.
 """
 
 import os
 from collections import Counter
-from dataclasses import dataclass, field, fields
-from typing import NamedTuple
-from zlib import crc32
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from sqlite3 import Connection
 
-from ..core.jsontext import dumps, loads
-from ..core.ledger.ledger import Ledger
-from ..core.limits import FINGERPRINT_BYTES, FINGERPRINTS
+from pydantic import ConfigDict, TypeAdapter, with_config
+
+from ..core.ledger.database import Database, Format
+from ..core.limits import MIB
+from .counters import Counts
 from .fingerprint import Fingerprint
+from .verdict import Cause
 
-_LIST_KEY = "branches"
-_FORMAT = 2  # raise it when a stored field changes, and older rows are passed over
-_BRANCHES = FINGERPRINTS // 4
-_BRANCHES_A_CONVERSATION = 16  # or one agent's forks would push out all the others
-_LATEST = FINGERPRINTS // 4  # kept in memory, whether or not they end a branch
+_MOST_BRANCHES = 2048
+_MOST_BYTES = 48 * MIB
+_BRANCHES_A_CONVERSATION = 16
+# Each start reads them all, so only this many outlive the hours that a cache lasts.
+_BRANCHES_OF_ANY_AGE = 128
+_ACTIVE_SECONDS = 2 * 3600
+_ADDED_BETWEEN_TRIMS = 16
+
+# When a stored field changes, raise `discards_up_to`.
+FORMAT = Format(
+    title="fingerprints",
+    file_name="stable-tools-fingerprints.sqlite3",
+    application_id=0x53544246,
+    migrations=(
+        """CREATE TABLE IF NOT EXISTS branches (
+            id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT UNIQUE, request BLOB
+        );""",
+    ),
+    tidy=lambda db: None,  # `Recent` does, since it knows which are active
+    consequence="after a restart, an open conversation may be called new",
+)
 
 
-class Counters(NamedTuple):
-    """What the provider counted of a request, if it said."""
-
-    prompt: int | None = None
-    cached: int | None = None
-    prompt_if_inclusive: int | None = None  # see `Usage`
-    upstream: str = ""
-
-
-def _new_id() -> str:
-    return os.urandom(8).hex()
-
-
+@with_config(ConfigDict(ser_json_bytes="base64", val_json_bytes="base64"))
 @dataclass(eq=False)
-class Seen:
-    """One request, as the client sent it and as we forwarded it."""
+class KnownRequest:
+    """One request, as the client sent it and as we forwarded it, in numbers."""
 
     sent: Fingerprint
     forwarded: Fingerprint
-    host: int  # a hash, as are the session and the calls
+    host: int  # a hash, as are the session, the calls and the phrases
     account: str
     session: int  # 0 if the agent gives no id
     calls: list[int]  # the last few ids that a provider made up, the latest first
-    time: float
+    phrases: list[int]  # by which its history is known when it is pasted as text
+    answered: float
+    ended: float
+    counts: Counts | None  # uncorrected
+    upstream: str
+    reply_calls: tuple[int, int] | None = None  # see `reply_calls`
+    harmless: frozenset[Cause] = frozenset()  # changes that it hit in spite of
     conversation: str = ""
-    counters: Counters | None = None  # None until its reply has ended
-    id: str = field(default_factory=_new_id)
-    branch: str = ""  # its key in the ledger, for as long as it ends a branch
+    branch: str = field(default_factory=lambda: os.urandom(8).hex())
 
-    def stored(self) -> bytes:
-        values = {each.name: getattr(self, each.name) for each in fields(self)}
-        values["sent"] = self.sent.stored()
-        values["forwarded"] = self.forwarded.stored()
-        values["counters"] = tuple(self.counters or ())
-        line = dumps([values, len(self.sent.marks)])
-        return _sealed(b"%b\n%b%b" % (line, self.sent.marks, self.forwarded.marks))
 
-    @classmethod
-    def restored(cls, stored: bytes) -> "Seen":
-        line, _, marks = stored.partition(b"\n")
-        values, length = loads(line)
-        values["sent"] = Fingerprint.restored(values["sent"], marks[:length])
-        values["forwarded"] = Fingerprint.restored(values["forwarded"], marks[length:])
-        values["counters"] = Counters(*values["counters"])
-        return cls(**values)
+_STORED = TypeAdapter(KnownRequest)
 
 
 class Recent:
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
-        self._requests: list[Seen] = []  # the latest first
-        self._listed: list[list[str]] = []  # each branch and its last request's id
+    def __init__(self, path: Path | None) -> None:
+        self._file = Database(path, FORMAT) if path else None
+        self._branches: dict[str, KnownRequest] = {}  # the latest last
+        self._rows_read = 0  # the id of the last
+        self._added = 0
 
-    def at_host(self, host: int) -> list[Seen]:
-        """The latest first."""
-        self._catch_up()
-        return [each for each in self._requests if each.host == host]
+    def at_host(self, host: int) -> list[KnownRequest]:
+        """The latest first, with those of other proxies that share the file."""
+        if self._file:
+            self._file.begin()
+            self._file.read(self._catch_up, None)
+        return [old for old in reversed(self._branches.values()) if old.host == host]
 
-    def add(self, request: Seen) -> None:
-        self._requests.insert(0, request)
-        self._trim()
+    def add(self, request: KnownRequest, earlier: list[KnownRequest]) -> None:
+        """It takes the place of those that it extends."""
+        dropped = [old.branch for old in earlier if _extends(request, old)]
+        if dropped:
+            request.branch = dropped.pop()
+        self._keep(request)
+        if self._added % _ADDED_BETWEEN_TRIMS == 0:
+            dropped += self._surplus()
+        self._added += 1
+        for branch in dropped:
+            self._branches.pop(branch, None)
+        if self._file:
+            self._file.write(lambda db: self._save(db, request, dropped))
 
-    def remove(self, request: Seen) -> None:
-        if request in self._requests:
-            self._requests.remove(request)
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
 
-    def save(self, request: Seen) -> None:
-        """Makes it the end of the branch that it extends, or of a new one."""
-        self._catch_up()
-        request.branch = request.id
-        for old in self._requests:
-            if old.branch and old is not request and _extends(request, old):
-                request.branch = old.branch
-                old.branch = ""
-        self._trim()
-        self._listed = [[old.branch, old.id] for old in self._requests if old.branch]
-        rows = {_LIST_KEY: _sealed(dumps(self._listed))}
-        if request.branch:
-            rows[request.branch] = request.stored()
-        self._ledger.save_accepted(rows)
+    def _keep(self, request: KnownRequest) -> None:
+        self._branches.pop(request.branch, None)
+        self._branches[request.branch] = request
 
-    def _catch_up(self) -> None:
-        """Reads what earlier runs saved, and other proxies that share the ledger."""
-        listed = loads(self._read(_LIST_KEY) or b"[]")
-        if listed == self._listed:
-            return
-        known = {each.id for each in self._requests}
-        known.update(request_id for _, request_id in self._listed)
-        self._listed = listed
-        for branch, request_id in reversed(listed):
-            if request_id not in known and (text := self._read(branch)):
-                for old in self._requests:
-                    if old.branch == branch:
-                        old.branch = ""
-                self._requests.insert(0, Seen.restored(text))
+    def _catch_up(self, db: Connection) -> None:
+        query = "SELECT id, request FROM branches WHERE id > ? ORDER BY id"
+        for row, stored in db.execute(query, (self._rows_read,)):
+            self._rows_read = row
+            with suppress(ValueError):  # a damaged row
+                self._keep(_STORED.validate_json(stored))
 
-    def _read(self, key: str) -> bytes | None:
-        """None if the row is missing, damaged or of another format."""
-        row = self._ledger.accepted(key) or b""
-        text = row.partition(b" ")[2]
-        return text if row == _sealed(text) else None
+    def _save(self, db: Connection, request: KnownRequest, dropped: list[str]) -> None:
+        db.executemany("DELETE FROM branches WHERE name = ?", zip(dropped))
+        row = db.execute(
+            "INSERT OR REPLACE INTO branches VALUES (NULL, ?, ?)",
+            (request.branch, _STORED.dump_json(request)),
+        ).lastrowid
+        if row == self._rows_read + 1:  # else another proxy wrote in between
+            self._rows_read += 1
 
-    def _trim(self) -> None:
-        kept = []
+    def _surplus(self) -> list[str]:
+        """Forks go before any conversation's latest request does."""
+        latest_first = list(reversed(self._branches.values()))
+        active_since = latest_first[0].ended - _ACTIVE_SECONDS
         branches: Counter[str] = Counter()
-        total = 0
+        tips: list[KnownRequest] = []
+        forks: list[KnownRequest] = []
+        for old in latest_first:
+            branches[old.conversation] += 1
+            nth = branches[old.conversation]
+            has_room = len(tips) + len(forks) < _BRANCHES_OF_ANY_AGE
+            if nth <= _BRANCHES_A_CONVERSATION and (
+                has_room or old.ended > active_since
+            ):
+                (tips if nth == 1 else forks).append(old)
+        kept = set()
         size = 0
-        for at, request in enumerate(self._requests):
-            size += _size(request.sent) + _size(request.forwarded)
-            if size > FINGERPRINT_BYTES:
-                break
-            is_full = branches[request.conversation] >= _BRANCHES_A_CONVERSATION
-            if is_full or total >= _BRANCHES:
-                request.branch = ""
-            if request.branch:
-                branches[request.conversation] += 1
-                total += 1
-            if request.branch or at < _LATEST or request.counters is None:
-                kept.append(request)
-        self._requests = kept[:FINGERPRINTS]
+        for old in (tips + forks)[:_MOST_BRANCHES]:
+            size += old.sent.size + old.forwarded.size
+            if size <= _MOST_BYTES:
+                kept.add(old.branch)
+        return [branch for branch in self._branches if branch not in kept]
 
 
-def _extends(new: Seen, old: Seen) -> bool:
+def _extends(new: KnownRequest, old: KnownRequest) -> bool:
     if new.conversation != old.conversation:
         return False
     return new.sent.extends(old.sent) and new.forwarded.extends(old.forwarded)
-
-
-def _sealed(text: bytes) -> bytes:
-    return b"%08x %b" % (crc32(text, _FORMAT), text)
-
-
-def _size(prompt: Fingerprint) -> int:
-    return len(prompt.marks) * 5 // 4 + 64 * len(prompt.head)

@@ -5,7 +5,7 @@ Recordings and the history store the values of both enums, so those never change
 
 from enum import StrEnum, auto
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 
 class Cause(StrEnum):
@@ -35,6 +35,9 @@ class Cause(StrEnum):
     CACHE_KEY = auto()
     API_KEY = auto()
     GAVE_WAY = auto()  # the wrapper failed, so we declare the loaded tools natively
+    MESSAGES_REORDERED = auto()
+    HISTORY_PASTED = auto()
+    REPLY_ALTERED = auto()
 
 
 class Remedy(StrEnum):
@@ -53,6 +56,7 @@ class Remedy(StrEnum):
     CLEAR_THINKING_OFF = auto()
     PIN_UPSTREAM = auto()
     CHECK_COUNTERS = auto()
+    STAND_BEHIND = auto()
     # Only stored verdicts have these. They are nothing that a user can do.
     KEEP_HISTORY = auto()
     REPORT_TO_AGENT = auto()
@@ -67,12 +71,11 @@ class Verdict(BaseModel):
     count: int = 1  # of tools or messages
     tokens: int = 0  # about how many were read again
     also: list[Cause] = []  # other changes in the same request
-    pause: float | None = (
-        None  # in seconds, if it was long enough for a cache to expire
-    )
+    pause: float | None = None  # in seconds, if long enough for a cache to expire
     upstream: str = ""
     upstream_before: str = ""
     failure: str = ""  # how the wrapper failed
+    wording: str = Field(default="", exclude=True)  # an earlier release's, if other
 
     @property
     def is_miss(self) -> bool:

@@ -61,6 +61,19 @@ _CAUSES = {
         "result cleared",
         "{place} changed: a tool's result was cleared or cut",
     ),
+    Cause.MESSAGES_REORDERED: (
+        "messages reordered",
+        "{place} changed: results or messages came in another order",
+    ),
+    Cause.HISTORY_PASTED: (
+        "history pasted",
+        "the history was pasted into one message, as in a request for a summary",
+    ),
+    Cause.REPLY_ALTERED: (
+        "call sent back altered",
+        "{place} is not the call as the model wrote it: its arguments, or the order of "
+        "their keys, changed. A server with one checkpoint then misses",
+    ),
     Cause.KEYS_REORDERED: (
         "keys reordered",
         "{place} changed: the keys of a call's arguments were reordered",
@@ -96,7 +109,10 @@ _REMEDIES = {
     "thinking.clear_thinking to false",
     Remedy.PIN_UPSTREAM: "have the gateway keep to one upstream",
     Remedy.CHECK_COUNTERS: "check the provider's bill; with no hit twice running, it "
-    "may have no cache, or a translator may drop its counters",
+    "may have no cache for this model",
+    Remedy.STAND_BEHIND: "the next hop is no provider that we know. If it is a "
+    "translator or gateway, it may change each prompt or drop the counters. Stand "
+    "behind it: run `stable-tools serve PROVIDER_URL`, and point it there",
 }
 # Stored verdicts also advise keeping what the agent sets by itself.
 _SET_BY_THE_AGENT = (Cause.USER_ID, Cause.TOOL_CHOICE)
@@ -152,6 +168,8 @@ def what(verdict: Verdict) -> str:
 
 
 def sentence(verdict: Verdict) -> str:
+    if verdict.wording:
+        return verdict.wording
     if not verdict.is_miss:
         return what(verdict)
     opening = f"{BREAK}: " if verdict.is_break else ""
@@ -161,6 +179,18 @@ def sentence(verdict: Verdict) -> str:
     if advice := remedy(verdict):
         parts.append(f"remedy: {advice}")
     return "; ".join(parts)
+
+
+def verdict_from(stored: str) -> Verdict | None:
+    """The first recordings hold only a sentence. Its opening tells its kind."""
+    openings = {
+        BREAK: Verdict(cause=Cause.MESSAGE_CHANGED, place="the request"),
+        PROVIDER_MISS: Verdict(cause=Cause.PROVIDER),
+        title(Cause.INTACT): Verdict(cause=Cause.INTACT),
+        title(Cause.NEW): Verdict(cause=Cause.NEW),
+    }
+    found = (each for opening, each in openings.items() if stored.startswith(opening))
+    return next(found, None)
 
 
 def _duration(seconds: float) -> str:

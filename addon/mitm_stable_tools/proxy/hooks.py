@@ -1,17 +1,29 @@
 """mitmproxy's hooks, in the order of a request's life: rewrite, relay, report."""
 
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from mitmproxy import ctx, http
 
 from ..core.limits import REQUEST_BYTES, Unsupported
-from ..core.session import Unselected, check_selected
+from ..core.session import (
+    BareExchange,
+    Exchange,
+    Outcome,
+    Unselected,
+    check_selected,
+    resend,
+)
 from ..core.wires import wires_at
-from ..explain.observed import BareExchange, Exchange, resend
+from ..explain.observer import EndedExchange
+from ..explain.summary import Summary
 from . import internals
 from .compression import inflated
 from .credentials import route_of
-from .log import describe_bug
+from .log import describe_bug, logger
 from .options import Options
 from .owner import Owner
 from .recording.record import Record, record_of
@@ -26,7 +38,9 @@ class _Handled:
 
     flow: http.HTTPFlow
     exchange: BareExchange
-    record: Record
+    client_request: bytes | None  # None if it went on as it came
+    started: float
+    answered: float = 0
 
 
 class Hooks:
@@ -64,12 +78,17 @@ class Hooks:
         if handled := self._handled.get(flow.id):
             exchange = handled.exchange
             exchange.answered(response.status_code)
+            handled.answered = time.time()
         self._relays[flow.id] = Relay(flow, response, exchange, flows_are_kept())
 
     def response(self, flow: http.HTTPFlow) -> None:
         self._end(flow.id, flow.error.msg if flow.error else "")
 
     error = response
+
+    async def settled(self) -> None:
+        """Returns once every exchange that has ended is counted."""
+        await self._owner.caught_up()
 
     def done(self) -> None:
         if not internals.is_stopping():
@@ -84,10 +103,11 @@ class Hooks:
         request = flow.request
         if request.stream:
             raise Unsupported("mitmproxy streamed it (stream_large_bodies)")
+        started = time.time()
         record = record_of(flow)
         if record and record.client_request:  # mitmproxy replays what we rewrote
-            again = resend(request.path, record.client_request, record.summary)
-            self._handle(flow, again, record.client_request)
+            again = resend(request.path, record.client_request)
+            self._handle(_Handled(flow, again, record.client_request, started))
             return
 
         body = inflated(request, REQUEST_BYTES)
@@ -98,35 +118,70 @@ class Hooks:
         if exchange is None:
             return
         if exchange.body is None:
-            self._handle(flow, exchange, None)
+            self._handle(_Handled(flow, exchange, None, started))
             return
-        self._handle(flow, exchange, body)
+        self._handle(_Handled(flow, exchange, body, started))
         self._reporter.rewritten(route.host)
         request.headers.pop("content-encoding", None)
         request.content = exchange.body
         if exchange.reply.unwrapping:
             request.anticomp()
 
-    def _handle(
-        self, flow: http.HTTPFlow, exchange: BareExchange, client_request: bytes | None
-    ) -> None:
-        record = Record(exchange.summary, client_request)
-        self._handled[flow.id] = _Handled(flow, exchange, record)
+    def _handle(self, handled: _Handled) -> None:
+        self._handled[handled.flow.id] = handled
         if flows_are_kept():
-            record.attach(flow, pending=True)
+            with _only_reporting():
+                record = Record(_unanswered(handled), handled.client_request)
+                record.attach(handled.flow, pending=True)
 
     def _end(self, flow_id: str, aborted: str) -> None:
         relay = self._relays.pop(flow_id, None)
         provider_reply = relay.finish() if relay else None
-        handled = self._handled.pop(flow_id, None)
-        if handled is None:
-            return
-        summary = handled.exchange.end(aborted, relay.problem if relay else "")
+        if handled := self._handled.pop(flow_id, None):
+            outcome = handled.exchange.end(aborted, relay.problem if relay else "")
+            with _only_reporting():
+                self._explain(handled, outcome, provider_reply)
+
+    def _explain(
+        self, handled: _Handled, outcome: Outcome, provider_reply: bytes | None
+    ) -> None:
+        flow, exchange = handled.flow, handled.exchange
+        is_live = isinstance(exchange, Exchange) and flow.is_replay != "response"
+        report = partial(self._report, is_live=is_live)
+        if isinstance(exchange, Exchange):
+            times = (handled.started, handled.answered, time.time())
+            ended = EndedExchange(exchange.rewrite, outcome, *times)
+            if not flows_are_kept():
+                self._owner.explain_later(ended, report)
+                return
+            summary = self._owner.explain_now(ended)
+        else:
+            summary = _unanswered(handled)
+            summary.add_outcome(outcome)
         if flows_are_kept():
-            handled.record.provider_reply = provider_reply
-            handled.record.attach(handled.flow)
-        is_played_back = handled.flow.is_replay == "response"
-        if isinstance(handled.exchange, Exchange) and not is_played_back:
+            Record(summary, handled.client_request, provider_reply).attach(flow)
+        report(summary)
+
+    def _report(self, summary: Summary, is_live: bool) -> None:
+        """A request that is sent again, or answered from a file, is only logged."""
+        if is_live:
             self._owner.add_to_history(summary)
             self._reporter.count(summary)
         self._reporter.log(summary)
+
+
+def _unanswered(handled: _Handled) -> Summary:
+    if isinstance(handled.exchange, Exchange):
+        return Summary.of(handled.exchange.rewrite, handled.started)
+    record = record_of(handled.flow)
+    assert record is not None
+    return record.summary.resent()
+
+
+@contextmanager
+def _only_reporting() -> Iterator[None]:
+    """A bug in what we say of an exchange must not touch the exchange."""
+    try:
+        yield
+    except Exception as error:
+        logger.warning(f"a request was not explained: {describe_bug(error)}")

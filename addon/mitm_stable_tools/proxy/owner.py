@@ -1,63 +1,108 @@
-"""The one thread that may touch the session and the history.
+"""The two threads that own our state: one the session, the other the observer.
 
-The event loop only hands it work, so a large request stalls no other stream. SQLite
-refuses a connection's use from any other thread.
+The event loop only hands them work, so a large request stalls no other stream, and no
+request waits for another to be explained. SQLite refuses a connection's use from any
+thread but its own.
 """
 
 import asyncio
+import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
 from ..core.ledger.ledger import Ledger
 from ..core.providers import Route
+from ..core.session import Exchange, Session
 from ..core.settings import Settings
+from ..explain import recent
 from ..explain.history import History, row_of
-from ..explain.observed import Exchange, Session
+from ..explain.observer import EndedExchange, Observer
 from ..explain.summary import Summary
 from .log import describe_bug, logger
+
+# The threads share one interpreter, so the end of the reply is let out first.
+_EXPLAIN_AFTER_SECONDS = 0.003
 
 
 class Owner:
     def __init__(self) -> None:
-        self._thread = ThreadPoolExecutor(1, "stable-tools")
+        self._planning = ThreadPoolExecutor(1, "stable-tools")
         self._ledger = Ledger()
-        self._session = Session(self._ledger, self._schedule)
+        self._session = Session(self._ledger, self._plan)
+        self._explaining = ThreadPoolExecutor(1, "stable-tools-explain")
+        self._observer = Observer()
         self._history: History | None = None
 
     def use_files(self, ledger: Path, history: Path | None) -> None:
-        self._schedule(partial(self._use_files, ledger, history))
+        self._plan(partial(self._ledger.keep_in, ledger))
+        fingerprints = ledger.parent / recent.FORMAT.file_name
+        self._observe(partial(self._observe_in, fingerprints, history))
 
     async def begin(
         self, route: Route, body: bytes, settings: Settings
     ) -> Exchange | None:
-        work = self._thread.submit(self._session.begin, route, body, settings)
+        work = self._planning.submit(self._session.begin, route, body, settings)
         return await asyncio.wrap_future(work)
 
+    def explain_now(self, exchange: EndedExchange) -> Summary:
+        """For a flow that is about to be saved or listed with its verdict."""
+        return self._explaining.submit(self._explain, exchange).result()
+
+    def explain_later(
+        self, exchange: EndedExchange, then: Callable[[Summary], None]
+    ) -> None:
+        due = time.monotonic() + _EXPLAIN_AFTER_SECONDS
+
+        def work() -> None:
+            time.sleep(max(0, due - time.monotonic()))
+            then(self._explain(exchange))
+
+        self._observe(work)
+
     def add_to_history(self, summary: Summary) -> None:
-        self._schedule(partial(self._add_to_history, summary))
+        self._observe(partial(self._add_to_history, summary))
+
+    async def caught_up(self) -> None:
+        """Returns once every exchange that has ended is explained and counted."""
+        await asyncio.wrap_future(self._observe(lambda: None))
 
     def close(self) -> None:
         """Returns once all earlier work is done."""
-        self._thread.submit(_logging_bugs, self._close).result()
+        self._plan(self._session.close).result()
+        self._observe(lambda: None).result()  # what is waiting may add to the history
+        self._observe(self._stop_observing).result()
 
-    def _schedule(self, work: Callable[[], object]) -> None:
-        self._thread.submit(_logging_bugs, work)
+    def _plan(self, work: Callable[[], object]) -> Future[None]:
+        return self._planning.submit(_logging_bugs, work)
 
-    # The rest runs on the thread.
+    def _observe(self, work: Callable[[], object]) -> Future[None]:
+        return self._explaining.submit(_logging_bugs, work)
 
-    def _use_files(self, ledger: Path, history: Path | None) -> None:
-        self._close()
-        self._ledger.keep_in(ledger)
+    # The rest runs on the observer's thread.
+
+    def _explain(self, exchange: EndedExchange) -> Summary:
+        """After a bug, the exchange is still counted, with no verdict."""
+        try:
+            return self._observer.explain(exchange)[0]
+        except Exception as error:
+            logger.warning(f"a request was not explained: {describe_bug(error)}")
+        summary = Summary.of(exchange.rewrite, exchange.started)
+        summary.add_outcome(exchange.outcome)
+        return summary
+
+    def _observe_in(self, fingerprints: Path, history: Path | None) -> None:
+        self._stop_observing()
+        self._observer = Observer(fingerprints)
         self._history = History(history) if history else None
 
     def _add_to_history(self, summary: Summary) -> None:
         if self._history:
             self._history.add(row_of(summary))
 
-    def _close(self) -> None:
-        self._session.close()
+    def _stop_observing(self) -> None:
+        self._observer.close()
         if self._history:
             self._history.close()
 

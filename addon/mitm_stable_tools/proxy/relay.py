@@ -20,7 +20,7 @@ from ..core.limits import (
     Unsupported,
     over,
 )
-from ..explain.observed import BareExchange
+from ..core.session import BareExchange
 from .compression import Inflater, inflated
 from .log import describe_bug
 from .passing import bodies_are_needed, is_for_a_model

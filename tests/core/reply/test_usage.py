@@ -35,20 +35,21 @@ def test_kimis_counters(document):
 
 
 @pytest.mark.parametrize(
-    ("given", "cached", "more", "prompt", "if_inclusive"),
+    ("more", "prompt", "written"),
     [
-        (100, 900, {}, 1000, None),
-        (1000, 0, {}, 1000, None),
-        (1000, 900, {}, 1900, 1000),
-        (1000, 1000, {}, 2000, 1000),
-        (1000, 900, {"cache_creation_input_tokens": 200}, 2100, None),
-        (1000, 900, {"prompt_tokens": 1000}, 1000, None),
+        ({}, 1900, 0),
+        ({"cache_creation_input_tokens": 200}, 2100, 200),
+        ({"prompt_tokens": 1000}, 1000, 0),
     ],
 )
-def test_input_tokens_that_may_include_the_cached_ones(
-    given, cached, more, prompt, if_inclusive
-):
-    counters = {"input_tokens": given, "cache_read_input_tokens": cached, **more}
+def test_a_prompt_on_messages_is_the_sum_of_its_parts(more, prompt, written):
+    counters = {"input_tokens": 1000, "cache_read_input_tokens": 900, **more}
     usage = counted("messages", {"usage": counters})
-    assert (usage.prompt, usage.prompt_if_inclusive) == (prompt, if_inclusive)
-    assert usage.model_dump() == {"prompt": prompt, "cached": cached, "output": None}
+    assert usage == Usage(prompt=prompt, cached=900, written=written)
+
+
+@pytest.mark.parametrize("beside", [{}, {"usage": {"prompt_tokens": 1000}}])
+def test_llama_cpps_timings(beside):
+    timings = {"cache_n": 900, "prompt_n": 100, "predicted_n": 2, "prompt_ms": 41.5}
+    usage = counted("chat", {"timings": timings, **beside})
+    assert usage == Usage(prompt=1000, cached=900, output=2)

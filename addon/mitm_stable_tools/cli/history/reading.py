@@ -1,24 +1,13 @@
 import sqlite3
 from pathlib import Path
 
-import click
-
 from ...core.limits import Unsupported
 from ...explain import history
 from ..console import Refusal
-from ..launching import DEFAULT_CONFDIR
 
 HOW_TO_START = (
     "No request is in the history yet. To start: stable-tools run -- claude\n"
     "`serve` and `mitmdump -s` count too, unless stable_tools_history is false."
-)
-
-confdir_option = click.option(
-    "--confdir",
-    type=click.Path(file_okay=False, path_type=Path),
-    default=DEFAULT_CONFDIR,
-    show_default=True,
-    help="The proxy's confdir, where the history is.",
 )
 
 
@@ -28,3 +17,8 @@ def rows_in(confdir: Path) -> list[history.Row]:
         return history.read(path)
     except (sqlite3.Error, OSError, ValueError, Unsupported) as error:
         raise Refusal(f"cannot read the history {path}: {error}") from None
+
+
+def key_of(row: history.Row) -> str:
+    """As providers' own consoles show a key. Empty for a short one, or none."""
+    return row.key_end and f"...{row.key_end}"

@@ -9,9 +9,9 @@ from ...explain import words
 from ...explain.history import Row
 from ...explain.verdict import Verdict
 from .. import times
-from ..console import counted, json_option, limit_option
+from ..console import confdir_option, counted, json_option, limit_option
 from ..prices import Prices, dollars, price_option
-from .reading import HOW_TO_START, confdir_option, rows_in
+from .reading import HOW_TO_START, key_of, rows_in
 
 _AROUND_SECONDS = 3600
 
@@ -81,6 +81,7 @@ def _nearest_first(rows: list[Row], moment: times.Moment | None) -> list[Row]:
 def _identity(row: Row) -> Object:
     return {
         "time": times.local(row.time).isoformat(),
+        "key": key_of(row) or None,
         "session": row.session or None,
         "conversation": row.conversation,
         "model": row.model,
@@ -94,6 +95,7 @@ def _explained(row: Row, verdict: Verdict, prices: Prices) -> Object:
         "place": words.place(verdict),
         "explanation": words.what(verdict),
         "tokens": verdict.tokens,
+        "corrected": bool(row.corrected),
         "cost_usd": prices.beyond_a_hit(row.model, row.time, verdict.tokens),
         "remedy": words.remedy(verdict),
     }
@@ -104,6 +106,8 @@ def _print_entry(row: Row, facts: dict[str, str]) -> None:
     names = f"conversation {row.conversation}"
     if row.session:
         names = f"session {row.session} ({names})"
+    if row.key_end:
+        names = f"key {key_of(row)}  {names}"
     click.echo(printable(f"{times.shown(row.time)}  {row.model}  {names}"))
     for label, fact in facts.items():
         if fact:
@@ -115,6 +119,8 @@ def _print_miss(row: Row, verdict: Verdict, miss: Object) -> None:
     cost = f"about {verdict.tokens:,} tokens read again"
     if miss["cost_usd"] is not None:
         cost += f", {dollars(miss['cost_usd'])}"
+    if row.corrected:
+        cost += " (by corrected counters)"
     facts = {"cause": miss["explanation"], "place": miss["place"], "cost": cost}
     _print_entry(row, {**facts, "remedy": miss["remedy"]})
 

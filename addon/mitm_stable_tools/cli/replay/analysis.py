@@ -64,10 +64,10 @@ class Analysis:
 
         without = Estimate(prompt=0, cached=0, cost_usd=0, breaks=[])
         with_addon = without
-        verdict = today.diagnosis.verdict()
+        verdict = today.diagnosis.verdict(by_counters=False)
         corrected = False
         if not summary.failed:  # else the provider neither charged nor cached
-            before = today.diagnosis.verdict_as_sent()
+            before = today.diagnosis.verdict_as_sent(by_counters=False)
             owner = _cache_owner(rewrite.sent, rewrite)
             without = _estimate(self._cache_without, owner, as_sent, before)
             owner = _cache_owner(rewrite.forwarded, rewrite)

@@ -168,7 +168,10 @@ class Database:
         if not self._in_outage:
             self._in_outage = True
             title = self._format.title
-            logger.warning(f"cannot use the {title} {self.path} ({error}); {outcome}")
+            logger.warning(
+                f"cannot use the {title} {self.path} ({error}); {outcome}",
+                extra={"for_the_user": True},
+            )
 
     def _set_aside(self) -> str:
         kept = f"{self.path}.damaged-{time.time_ns()}"

@@ -24,13 +24,12 @@ class CallReport(BaseModel):
 
 
 class Usage(BaseModel):
-    prompt: int
+    """The counters, as the wire defines them."""
+
+    prompt: int  # with the tokens that were read from the cache, or written to it
     cached: int | None = None
     output: int | None = None
-    # On Messages, `input_tokens` should leave out the cached tokens, so `prompt` adds
-    # them. Some translators leave them in, and one reply cannot show that. Where the
-    # figures allow it, this is the size of the prompt on that other reading.
-    prompt_if_inclusive: int | None = Field(default=None, exclude=True)
+    written: int = Field(default=0, exclude=True)
 
 
 def counter(usage: Object, *paths: str) -> int | None:

@@ -15,7 +15,7 @@ _ATTACHMENT_TOKENS = 1000  # an image costs by its pixels, not by its bytes
 
 
 class Mark(NamedTuple):
-    """What diagnosis keeps of an entry. The hashes are the same in every process."""
+    """What `explain` keeps of an entry. The hashes are the same in every process."""
 
     thread: int  # of its identity, with its call ids
     content: int  # of what the model sees, without reasoning and call ids
@@ -39,7 +39,7 @@ def mark_of(entry: Entry, turn: bytes) -> bytes:
     said = utf8(text)
     attachments = utf8(entry.attachments)
     reasoning = utf8(entry.reasoning)
-    calls, sorted_calls = _spell_calls(entry.calls)
+    calls, sorted_calls = spell_calls(entry.calls)
 
     start = crc32(attachments, entry.role)
     text_hash = crc32(said, start)
@@ -65,7 +65,7 @@ def rough_tokens(text: bytes) -> int:
     return int(0.25 * len(text) + 0.44 * digits)
 
 
-def _spell_calls(calls: tuple[Call, ...]) -> tuple[bytes, bytes]:
+def spell_calls(calls: tuple[Call, ...]) -> tuple[bytes, bytes]:
     """Providers parse arguments, so they see the keys' order but not the spacing."""
     if not calls:
         return b"", b""

@@ -18,6 +18,8 @@ from ..web.labels import label
 
 KEY = "stable_tools"
 VERSION = 3
+RELEASE = "0.3.0"  # as in pyproject.toml, which a script run from a clone cannot ask
+_UNNAMED_RELEASES = {1: "0.1.0", 2: "0.1.0", 3: "0.2.0"}  # by the format they wrote
 
 
 @dataclass
@@ -25,10 +27,12 @@ class Record:
     summary: Summary
     client_request: bytes | None = None  # None: the same as the flow's
     provider_reply: bytes | None = None
+    release: str = RELEASE  # that made it
 
     def attach(self, to: flow.Flow, pending: bool = False) -> None:
         to.metadata[KEY] = {
             "version": VERSION,
+            "release": self.release,
             "summary": dumps(self.summary.model_dump()),
             "client_request": self.client_request,
             "provider_reply": self.provider_reply,
@@ -50,7 +54,9 @@ def record_of(source: flow.Flow) -> Record | None:
         if version < VERSION and isinstance(source, http.HTTPFlow):
             fields = _converted(fields, source)
         summary = Summary.model_validate(fields)
-        return Record(summary, stored["client_request"], stored["provider_reply"])
+        release = str(stored.get("release") or _UNNAMED_RELEASES[version])
+        bodies = stored["client_request"], stored["provider_reply"]
+        return Record(summary, *bodies, release)
     except (KeyError, TypeError, AttributeError, ValidationError):
         raise Unsupported("the flow's stable-tools record is damaged") from None
 

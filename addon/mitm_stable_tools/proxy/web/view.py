@@ -18,10 +18,9 @@ from ...core.reply.reply import Reply
 from ...core.reply.report import CallReport
 from ...core.request.conversation import Conversation
 from ...core.request.tools import WRAPPER
-from ...core.session import read_alone
+from ...core.session import read_alone, resend
 from ...core.wires import WIRES
 from ...explain import difference
-from ...explain.observed import resend
 from ...explain.summary import Summary
 from ...explain.verdict import Cause
 from .. import internals
@@ -186,7 +185,7 @@ def _wrong_calls(flow: http.HTTPFlow, record: Record) -> Iterator[str]:
         return
     if record.summary.problem:
         return
-    today = resend(flow.request.path, record.client_request, record.summary).reply
+    today = resend(flow.request.path, record.client_request).reply
     today.read(record.provider_reply)
     received = Reply(today.format, Unwrapping({}, {}))
     received.read(inflated(flow.response, RECORDED_REPLY_BYTES))

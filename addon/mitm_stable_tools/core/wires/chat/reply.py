@@ -43,20 +43,10 @@ class ChatReplies(ReplyFormat):
     def usage(self, counted: list[Object]) -> Usage | None:
         # Kimi puts the counters in the choice, and a gateway may add poorer ones.
         holders = [each for chunk in counted for each in (chunk, *_choices(chunk))]
-        for holder in reversed(holders):
-            usage = object_at(holder, "usage")
-            prompt = counter(usage, "prompt_tokens", "input_tokens")
-            if prompt:
-                cached = counter(
-                    usage,
-                    "prompt_cache_hit_tokens",
-                    "prompt_tokens_details.cached_tokens",
-                    "input_tokens_details.cached_tokens",
-                    "cached_tokens",
-                )
-                output = counter(usage, "completion_tokens", "output_tokens")
-                return Usage(prompt=prompt, cached=cached, output=output)
-        return None
+        usage = next(filter(None, map(_usage, reversed(holders))), None)
+        if usage and usage.cached is not None:
+            return usage
+        return next(filter(None, map(_timings, reversed(counted))), usage)
 
     def ending(self, events: list[Object]) -> ReplyEnding | None:
         choices = [choice for event in events for choice in _choices(event)]
@@ -94,6 +84,32 @@ class ChatReplies(ReplyFormat):
 
     def error_event(self, message: str) -> bytes:
         return sse.encode(self.error(message))
+
+
+def _usage(holder: Object) -> Usage | None:
+    usage = object_at(holder, "usage")
+    prompt = counter(usage, "prompt_tokens", "input_tokens")
+    if not prompt:
+        return None
+    cached = counter(
+        usage,
+        "prompt_cache_hit_tokens",
+        "prompt_tokens_details.cached_tokens",
+        "input_tokens_details.cached_tokens",
+        "cached_tokens",
+    )
+    output = counter(usage, "completion_tokens", "output_tokens")
+    return Usage(prompt=prompt, cached=cached, output=output)
+
+
+def _timings(chunk: Object) -> Usage | None:
+    """llama.cpp's own counters. Its `prompt_n` leaves out the cached tokens."""
+    cached = counter(chunk, "timings.cache_n")
+    uncached = counter(chunk, "timings.prompt_n")
+    if cached is None or uncached is None:
+        return None
+    output = counter(chunk, "timings.predicted_n")
+    return Usage(prompt=cached + uncached, cached=cached, output=output)
 
 
 def _choices(event: Object) -> list[Object]:

@@ -60,11 +60,9 @@ class MessagesReplies(ReplyFormat):
         output = counter(usage, "output_tokens")
         if prompt := counter(usage, "prompt_tokens"):  # Chat's total leaves no doubt
             return Usage(prompt=prompt, cached=cached, output=output)
-        in_cache = (cached or 0) + (counter(usage, "cache_creation_input_tokens") or 0)
-        found = Usage(prompt=uncached + in_cache, cached=cached, output=output)
-        if 0 < in_cache <= uncached:
-            found.prompt_if_inclusive = uncached
-        return found
+        written = counter(usage, "cache_creation_input_tokens") or 0
+        prompt = uncached + (cached or 0) + written
+        return Usage(prompt=prompt, cached=cached, output=output, written=written)
 
     def ending(self, events: list[Object]) -> ReplyEnding | None:
         for event in reversed(events):

@@ -1,0 +1,51 @@
+"""Whether the agent sent the model's calls back as the model wrote them.
+
+No comparison of two requests shows that, yet a local server may keep one checkpoint,
+which ends with its own reply.
+"""
+
+import re
+from zlib import crc32
+
+from ..core.jsontext import loads, utf8
+from ..core.limits import Unsupported
+from ..core.plan.rewrite import Rewrite
+from ..core.reply.format import Unwrapping
+from ..core.reply.reply import Reply
+from ..core.request.entry import Call
+from ..core.request.mark import spell_calls
+from ..core.session import Outcome
+
+_ANY_CALL = re.compile(rb'"(?:tool_calls|tool_use|function_call)"')
+
+type Hashes = tuple[int, int]  # of the calls' ids, and of what they say
+
+
+def as_written(rewrite: Rewrite, outcome: Outcome) -> Hashes | None:
+    reports = outcome.calls
+    if not reports and _ANY_CALL.search(outcome.received):  # we only watched it pass
+        reply = Reply(rewrite.request.wire.replies, Unwrapping({}, {}))
+        try:
+            reply.read(outcome.received)
+        except Unsupported:
+            return None
+        reports = reply.calls()
+    if any(call.cut_short for call in reports):
+        return None
+    return _hashes([Call(call.id, call.name, call.arguments) for call in reports])
+
+
+def were_altered(written: Hashes, rewrite: Rewrite) -> bool:
+    sent = rewrite.sent
+    last_reply = sent.items[max(sent.last_replies, default=len(sent.items)) :]
+    read = rewrite.request.wire.entry
+    entries = [read(loads(item.raw)) for item in last_reply if item.calls]
+    now = _hashes([call for entry in entries for call in entry.calls])
+    return now is not None and now[0] == written[0] and now[1] != written[1]
+
+
+def _hashes(calls: list[Call]) -> Hashes | None:
+    if not calls:
+        return None
+    ids = " ".join(call.id for call in calls)
+    return crc32(utf8(ids)), crc32(spell_calls(tuple(calls))[0])
