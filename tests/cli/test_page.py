@@ -104,7 +104,7 @@ def test_with_nothing_to_prevent_the_headline_says_what_we_cost(tmp_path):
 def test_a_saving_that_cost_money_is_no_negative_sum(tmp_path):
     path = save(tmp_path / "file", *session(1000))
     page = page_of(tmp_path, path, "--price", "100/100")
-    assert re.search(r"<h1>Saved [\d,]+ uncached .* cost \$[\d.]+ more than", page)
+    assert re.search(r"<h1>Saved \d+% of the uncached .* cost \$[\d.]+ more than", page)
 
 
 def test_a_break_shows_its_lines_as_text(tmp_path):

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from mitmproxy import io
@@ -17,6 +18,7 @@ from tests.support.wire import (
     reply,
     request,
     said,
+    search,
     system,
     tool,
     usage,
@@ -45,6 +47,33 @@ def test_the_demonstration():
     assert done.exit_code == 0
     assert "Cache breaks: 2 without the addon, 0 with it" in done.stdout
     assert "The provider was scripted" in done.stdout
+    report = report_of()[1]
+    without = report["conversations"][0]["without_addon"]
+    saved, before = report["saved_tokens"], without["prompt"] - without["cached"]
+    assert done.stdout.startswith(
+        f"Saved {saved / before:.0%} of the uncached tokens, by estimate: "
+        f"{saved:,} of {before:,}, or $"
+    )
+    assert len(done.stdout.splitlines()) < 10
+
+
+def test_trouble_comes_first_and_details_only_when_asked_for(tmp_path):
+    history, tools, bodies = [system(), user("word " * 500)], list(BASE), []
+    for name in "ABCDEFGH":
+        bodies.append(request(list(history), list(tools)))
+        history += search(f"call_{name}", f"select:{name}")
+        tools.append(tool(name))
+    bodies.append(request([system("You are another."), *history[1:]], tools))
+    path = save(tmp_path / "file", *map(flow_of, bodies))
+    brief = run("replay", path).stdout
+    assert re.search(
+        r"flow 9: BREAK REMAINS.*\+ You are another.*flow 2: ", brief, re.S
+    )
+    assert "and 2 more requests" in brief
+    assert not re.search(r"\+ A\n|total", brief)
+    details = run("replay", path, "--details").stdout
+    assert details.splitlines()[0] == brief.splitlines()[0]
+    assert re.search(r"total .*\+ A\n.*flow 8: ", details, re.S)
 
 
 @pytest.mark.parametrize("form", ["flows", "har"])
@@ -146,7 +175,7 @@ def test_unreadable_files_are_named_and_others_still_reported(
 ):
     if content is not None:
         (tmp_path / "bad").write_bytes(content)
-    done = run("replay", tmp_path / "bad", save(tmp_path / "good", *flows))
+    done = run("replay", tmp_path / "bad", save(tmp_path / "good", *flows), "--details")
     assert done.exit_code == 2
     assert message in done.stderr
     assert "good, conversation 1" in done.stdout
@@ -243,14 +272,14 @@ def test_a_request_that_the_renderer_refuses_is_named_and_spoils_no_other(tmp_pa
     [line] = [
         line for line in run("replay", path).stdout.splitlines() if "refuses" in line
     ]
-    assert line.startswith("flow 2: ")
+    assert line.startswith("  flow 2: ")
     assert "tool_choice" in line
 
 
 def test_the_page_starts_with_the_saving_and_labels_each_break(tmp_path, flows):
     _, report = report_of(save(tmp_path / "file", *flows), "--html", tmp_path / "page")
     page = (tmp_path / "page").read_text()
-    assert f"<h1>Saved {report['saved_tokens']:,} uncached tokens and $" in page
+    assert re.search(rf"<h1>Saved \d+% .*: {report['saved_tokens']:,} of ", page)
     assert (
         page.count("<circle") == page.count("Break at flow 2: tool Cron was added") == 1
     )

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import uuid
 
 import pytest
@@ -14,7 +15,7 @@ from tests.support.model import Model
 from tests.support.processes import ROOT, free_port
 from tests.support.provider import Answer
 from tests.support.recording import FIRST, LOADED
-from tests.support.wire import WRAPPER, reply
+from tests.support.wire import DONE, WRAPPER, event, reply, usage, wrap
 
 
 def replay_to(url, *arguments, key=KEY):
@@ -82,10 +83,11 @@ def test_a_server_that_stamps_each_prompt_fails_the_check(provider, session):
     ],
     ids=["401", "307", "error in a 200", "unfinished"],
 )
-def test_failures_are_reported_without_the_key_and_stop_it(provider, answer):
+def test_failures_are_reported_without_the_key_and_stop_it(provider, session, answer):
     asked = []
     provider.answer = lambda body: asked.append(body) or answer
-    checked = replay_to(provider.url, ROOT / "recordings", "--check")
+    shutil.copy(session, session.with_name("b.mitm"))
+    checked = replay_to(provider.url, session.parent, "--check")
     assert (checked.exit_code, len(asked)) == (1, 3)
     assert "the request failed" in checked.stdout
     assert "3 requests in a row had failed" in checked.stderr
@@ -162,3 +164,44 @@ def test_switched_off_it_sends_the_clients_own_requests(provider, session):
     assert last["recorded_usage"]["cached"] == model.served[1].cached
     refused = run("replay", session, "--set", "stable_tools=false")
     assert (refused.exit_code, "needs --to" in refused.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("call", "cut", "complaint"),
+    [
+        (("Bash", '}{"title": "ls"}'), False, "arguments are not a JSON object"),
+        (("Bash", '["ls"]'), False, "arguments are not a JSON object"),
+        (("Bash_0", "{}"), False, "did not declare"),
+        ((WRAPPER, wrap("Unheard", {})), False, "did not declare"),
+        ((WRAPPER, '{"arguments": {}}'), False, "no single reading"),
+        ((WRAPPER, wrap("Bash", {"title": "ls"})), False, None),
+        (("Bash", ""), False, None),
+        (("Bash", '{"title": "l'), True, None),
+    ],
+)
+def test_an_invalid_call_fails_unless_the_cap_cut_it(
+    provider, session, call, cut, complaint
+):
+    answer = dialects.Chat.reply(("c", *call), prompt=2200, cached=2176, cut=cut)
+    provider.answer = lambda _: Answer(answer)
+    done = replay_to(provider.url, session, "--check")
+    assert done.exit_code == bool(complaint), done.output
+    assert (complaint or "1 passed") in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("counters", "status"),
+    [
+        ({}, 1),
+        ({"usage": {"prompt_tokens": 2200}}, 1),
+        ({"usage": {"prompt_tokens": 2200, "prompt_tokens_details": None}}, 1),
+        ({"timings": {"prompt_n": 2200, "cache_n": 0}}, 1),
+        ({"usage": usage(2200, 2176)}, 0),
+    ],
+)
+def test_a_total_miss_fails_however_it_is_counted(provider, session, counters, status):
+    events = [*reply()[:1], event(finish="stop", **counters), DONE]
+    provider.answer = lambda _: Answer(events)
+    done = replay_to(provider.url, session, "--check")
+    assert done.exit_code == status, done.output
+    assert bool(re.search("flow 2: .*the prefix was intact", done.stdout)) == status

@@ -46,7 +46,7 @@ _PAGE_HEAD_BYTES = 4096
 _SWITCH = "stable_tools"
 _CLEARS = {"clear": True, "keep": False}
 _NEED_A_SERVER = ("provider_port", "model", "max_tokens", "key_env", "pause")
-_NEED_A_REPORT = ("html", "prices", "template", "thinking")
+_NEED_A_REPORT = ("details", "html", "prices", "template", "thinking")
 
 
 @click.command()
@@ -87,6 +87,11 @@ _NEED_A_REPORT = ("html", "prices", "template", "thinking")
 )
 @key_option
 @pause_option
+@click.option(
+    "--details",
+    is_flag=True,
+    help="Also print each request's figures, and the lines that changed at each break.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 @click.option(
     "--html",
@@ -125,6 +130,7 @@ def replay(
     max_tokens: int,
     key_env: str,
     pause: float,
+    details: bool,
     as_json: bool,
     html: Path | None,
     prices: Prices,
@@ -169,30 +175,38 @@ def replay(
         assumed = Assumptions(settings, layout, _CLEARS.get(thinking or ""))
         if to is None:
             report = analyse(files, prices, assumed)
-        elif provider_port is None:
-            provider = LiveServer(base_url(to, "--to"), key_in(key_env))
-            sender = Sender(provider, model, max_tokens, pause, settings, rewrites)
-            report, checks = analyse_live(files, prices, assumed, sender, True)
         else:
-            has_key = "key_env" in given or os.environ.get(key_env)
-            key = key_in(key_env) if has_key else _NO_KEY
-            translator = LiveServer(base_url(to, "--to"), key)
-            cap = max_tokens if "max_tokens" in given else None
-            pause = pause if "pause" in given else 0
-            bench = Bench(provider_port)
-            sender = Sender(translator, model, cap, pause, settings, rewrites, bench)
-            with bench.serving():
-                report, checks = analyse_live(files, prices, assumed, sender, not check)
-            report.notes.append(_ABOUT_THE_STAND_IN)
+            # The defaults guard against a bill, and the stand-in sends none.
+            bench = Bench(provider_port) if provider_port else None
+            has_key = not bench or "key_env" in given or os.environ.get(key_env)
+            sender = Sender(
+                LiveServer(
+                    base_url(to, "--to"), key_in(key_env) if has_key else _NO_KEY
+                ),
+                model,
+                max_tokens if not bench or "max_tokens" in given else None,
+                pause if not bench or "pause" in given else 0,
+                settings,
+                rewrites,
+                bench,
+            )
+            with_costs = not (bench and check)
+            with bench.serving() if bench else nullcontext():
+                report, checks = analyse_live(
+                    files, prices, assumed, sender, with_costs
+                )
+    if provider_port:
+        report.notes.append(_ABOUT_THE_STAND_IN)
     report.problems += problems
     if not paths and to is None:
         report.notes.append(_ABOUT_THE_DEMO)
     if html and report.conversations:
         _write_page(report, html)
     if not check:
-        sys.exit(_show_report(report, as_json))
+        sys.exit(_show_report(report, as_json, details))
     if report.conversations and not as_json:
-        print_report(report)
+        print_report(report, details)
+        click.echo()
     checks.problems = report.problems
     sys.exit(_show_checks(checks, as_json))
 
@@ -219,12 +233,12 @@ def _refuse_what_would_be_ignored(given: dict[str, str]) -> None:
             raise click.UsageError(f"give either --update or {flag}")
 
 
-def _show_report(report: Report, as_json: bool) -> int:
+def _show_report(report: Report, as_json: bool, details: bool) -> int:
     """Gives the exit status."""
     if as_json:
         _print_json(report)
     elif report.conversations:
-        print_report(report)
+        print_report(report, details)
     _print_problems(report.problems)
     if report.breaks or report.wrong_calls:
         return 1

@@ -46,6 +46,11 @@ class ReportedRequest(BaseModel):
         return list(self._remarks())
 
     @property
+    def has_trouble(self) -> bool:
+        remains = self.with_addon.breaks or self.provider_missed
+        return bool(remains or self.wrong_calls or self.refusal or self.failure)
+
+    @property
     def quoted_failure(self) -> str:
         if self.provider_words in self.failure:
             return self.failure
@@ -181,14 +186,8 @@ class Report(BaseModel):
     def saving(self) -> str:
         if not self.with_addon.prompt:
             return "Nothing was saved, since no request was answered."
-        if self.saved_tokens > 0 and self.saved_usd is not None and self.saved_usd < 0:
-            return (
-                f"Saved {self.saved_tokens:,} uncached tokens, by estimate, but the "
-                f"addon's own text cost {dollars(-self.saved_usd)} more than that."
-            )
         if self.saved_tokens > 0:
-            money = "" if self.saved_usd is None else f" and {dollars(self.saved_usd)}"
-            return f"Saved {self.saved_tokens:,} uncached tokens{money}, by estimate."
+            return self._gain()
         reason = "There was no miss to prevent."
         if any(request.corrected for request in self.requests):
             reason = "Nothing was saved: the recorded counters rule it out."
@@ -199,16 +198,34 @@ class Report(BaseModel):
         cost = counted(-self.saved_tokens, "uncached token")
         return f"{reason} The addon's own text cost {cost}, by estimate."
 
-    @property
-    def conclusion(self) -> str:
-        return " ".join(self._conclusions())
+    def _gain(self) -> str:
+        before = self.without_addon.uncached
+        percent = round(100 * self.saved_tokens / before)
+        share = f"{min(percent, 99)}%" if percent else "under 1%"
+        gain = (
+            f"Saved {share} of the uncached tokens, by estimate: "
+            f"{self.saved_tokens:,} of {before:,}"
+        )
+        if self.saved_usd is None:
+            return f"{gain}."
+        if self.saved_usd < 0:
+            cost = dollars(-self.saved_usd)
+            return f"{gain}. But the addon's own text cost {cost} more than that."
+        return f"{gain}, or {dollars(self.saved_usd)}."
 
-    def _conclusions(self) -> Iterator[str]:
-        yield (
+    @property
+    def tally(self) -> str:
+        return (
             f"Cache breaks: {len(self.without_addon.breaks)} without the addon, "
             f"{self.breaks} with it. Wrong calls: {self.wrong_calls}. "
             f"Failed requests: {self.failed_requests}."
         )
+
+    @property
+    def conclusion(self) -> str:
+        return " ".join([self.tally, *self.circumstances()])
+
+    def circumstances(self) -> Iterator[str]:
         counter = self.server or "As recorded, the provider"
         if usage := self.recorded_usage:
             share = (usage.cached or 0) / usage.prompt
@@ -218,8 +235,8 @@ class Report(BaseModel):
             )
         else:
             yield f"{counter} sent no cache counter."
-        skipped = self.skipped_flows
-        yield f"Flows skipped (no tools, other models or endpoints): {skipped}."
+        if skipped := self.skipped_flows:
+            yield f"Flows skipped (no tools, other models or endpoints): {skipped}."
         if self.never_sent:
             yield f"Flows left out as copies that were never sent: {self.never_sent}."
         if self.changed_requests:

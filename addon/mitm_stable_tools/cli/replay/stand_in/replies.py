@@ -1,6 +1,7 @@
 """A turn as the bytes of a reply on any wire, and back."""
 
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import Protocol
 
 from ....core.jsontext import Object, dumps, parse_object
@@ -39,10 +40,12 @@ def readings(wire: str, reply: bytes) -> list[Turn]:
 
     The proxy's reader forgives a provider's quirks, so it would hide a translator's.
     """
+    return _FORMATS[wire].readings(events_of(reply))
+
+
+def events_of(reply: bytes) -> list[Object]:
+    """A document is one event. Clients read nothing after Chat's last."""
     if is_document(reply):
-        events = [parse_object(reply.decode("utf-8-sig", "replace")) or {}]
-    else:
-        events = list(map(sse.parsed, sse.events_in(reply)))
-    if sse.DONE in events:
-        del events[events.index(sse.DONE) :]
-    return _FORMATS[wire].readings(events)
+        return [parse_object(reply.decode("utf-8-sig", "replace")) or {}]
+    events = map(sse.parsed, sse.events_in(reply))
+    return list(takewhile(lambda event: event != sse.DONE, events))

@@ -8,10 +8,13 @@ from ....core.wires.responses.read import qualified
 from ....explain.difference import changed_lines
 from ..check import Remark
 from ..stand_in.prompt import Prompt
-from ..stand_in.replies import readings
+from ..stand_in.replies import events_of, readings
 from ..stand_in.turn import Call, Envelope, Turn
 from .arguments import is_object, meaning
 from .text import is_within
+
+_CUT = ("length", "max_tokens", "max_output_tokens", "incomplete")
+_WITHOUT_CALLS = ("stop", "end_turn")
 
 
 def remarks(
@@ -32,17 +35,31 @@ def remarks(
     if not any(is_within(said.reasoning, [t.reasoning, t.text]) for t in turns):
         yield Remark("note", "the reply's reasoning did not reach the client")
 
+    yield from _about_ending(sent, said, reply)
+    yield from _about_counters(sent, counters, reply)
+
+
+def _about_ending(sent: Prompt, said: Turn, reply: bytes) -> Iterator[Remark]:
+    ending = sent.wire.replies.ending(events_of(reply))
+    reason = ending.reason if ending else ""
+    if reason in _CUT:
+        yield Remark(
+            "loss", f"the client was told that the reply was cut short: {reason}"
+        )
+    elif said.calls and reason in _WITHOUT_CALLS:
+        what = "a reply with calls ended as if it had none, so some clients will stop"
+        yield Remark("note", f"{what}: {reason}")
+
+
+def _about_counters(sent: Prompt, made: Envelope, reply: bytes) -> Iterator[Remark]:
     reader = Reply(sent.wire.replies, None)
     reader.read(reply)
-    usage, _ = reader.counters()
-    if counters.cached and not (usage and usage.cached):
+    got, _ = reader.counters()
+    if made.cached and not (got and got.cached):
         yield Remark("note", "the cache counters did not reach the client")
-    elif usage and (usage.prompt, usage.cached or 0) != (
-        counters.prompt,
-        counters.cached,
-    ):
-        old = f"{counters.cached:,} of {counters.prompt:,} tokens cached"
-        new = f"{usage.cached or 0:,} of {usage.prompt:,} tokens cached"
+    elif got and (got.prompt, got.cached or 0) != (made.prompt, made.cached):
+        old = f"{made.cached:,} of {made.prompt:,} tokens cached"
+        new = f"{got.cached or 0:,} of {got.prompt:,} tokens cached"
         yield Remark("note", "the counters were changed", changed_lines(old, new))
 
 

@@ -14,6 +14,7 @@ from .text import Arrived, Line, lines_of
 from .tools import Counterparts
 
 _MEDIA = ("image", "image_url", "input_image", "document", "file", "input_file")
+_CACHE_MARK = b'"cache_control"'
 _OPENING = 12  # characters by which we know a line that arrived changed
 
 type Pairs = dict[Passage, Passage]  # of each sent call, the one that arrived
@@ -152,6 +153,11 @@ def _notes(sent: Prompt, arrived: Prompt) -> Iterator[Remark]:
     came = Arrived(passage.text for passage in arrived.of(Kind.REASONING, Kind.TEXT))
     if came.take(thoughts):
         yield Remark("note", "earlier reasoning was not passed back to the provider")
+
+    # Some providers of Messages cache only up to such a mark.
+    had_marks = _CACHE_MARK in sent.body and sent.wire.name == "messages"
+    if had_marks and arrived.wire is sent.wire and _CACHE_MARK not in arrived.body:
+        yield Remark("note", "the cache_control marks were dropped")
 
     first, *later = sent.of(Kind.SYSTEM)
     top = arrived.of(Kind.SYSTEM)[0].text

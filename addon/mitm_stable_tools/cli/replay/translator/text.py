@@ -30,19 +30,32 @@ class Arrived:
     """Each piece of it stands for one line only, so a repeated line must come twice."""
 
     def __init__(self, parts: Iterable[str]) -> None:
-        self.rest = [line.text for line in lines_of(parts)]
+        text = "\n".join(parts)
+        self.rest = _lines(text)
         # A translator may have wrapped the text in JSON or XML.
-        self._unescaped = [line.text for line in lines_of(map(_unescaped, self.rest))]
+        self._unescaped = _lines(_unescaped(text))
 
     def take(self, wanted: list[Line]) -> list[Line]:
         """Gives those that are not here."""
-        missing, self.rest = _take(wanted, self.rest)
-        also_missing, self._unescaped = _take(wanted, self._unescaped)
-        return [line for line in wanted if line in missing and line in also_missing]
+        as_is, self.rest = _take(wanted, self.rest)
+        unescaped, self._unescaped = _take(wanted, self._unescaped)
+        # The lines of one owner are all read in the one way that fits them better.
+        worse_as_is = Counter(line.owner for line in as_is) - Counter(
+            line.owner for line in unescaped
+        )
+        return [
+            line
+            for line in wanted
+            if line in (unescaped if line.owner in worse_as_is else as_is)
+        ]
 
 
 def is_within(text: str, parts: Iterable[str]) -> bool:
     return not Arrived(parts).take(lines_of([text]))
+
+
+def _lines(text: str) -> list[str]:
+    return list(filter(None, map(str.rstrip, text.split("\n"))))
 
 
 def _unescaped(text: str) -> str:
@@ -60,8 +73,7 @@ def _take(wanted: list[Line], arrived: list[str]) -> tuple[set[Line], list[str]]
             unmatched.append(line)
     left = bytearray(utf8("\n".join(whole.elements())))
     missing = _take_within(unmatched, left)
-    rest = left.decode(errors="surrogatepass").split("\n")
-    return missing, list(filter(None, rest))
+    return missing, _lines(left.decode(errors="surrogatepass"))
 
 
 def _take_within(wanted: list[Line], left: bytearray) -> set[Line]:
