@@ -69,7 +69,7 @@ def _sessions_in_the_history(confdir: Path) -> set[str]:
 
     path = confdir / history.FILE_NAME
     try:
-        return {row.session for row in history.read(path) if row.session}
+        return history.sessions(path)
     except (sqlite3.Error, OSError, ValueError, Unsupported) as error:
         click.echo(printable(f"Could not read {path} ({error})."), err=True)
         return set()
