@@ -2,16 +2,13 @@
 
 Each task of the Berkeley Function Calling Leaderboard (see canary_tasks.py) loads one
 tool with a scripted search, and the next reply is the model's. The tasks run natively,
-and then through the addon in mitmdump. It uses the llama-server on PATH, or else
-installs one with micromamba. All that it keeps stays in .live/canary.
+and then through the addon in mitmdump. llama.py serves the model. All that it keeps
+stays in .live/canary.
 """
 
 import argparse
 import contextlib
 import json
-import os
-import shutil
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -20,41 +17,13 @@ import httpx
 from canary_tasks import Leaderboard
 
 from mitm_stable_tools.cli.probe.tasks import SEARCH
-from tests.support.processes import ROOT, SCRIPT, Server, free_port, mitmdump
+from scripts.llama import FOLDER, MODEL, served_model
+from tests.support.processes import SCRIPT, mitmdump
 
-FOLDER = ROOT / ".live" / "canary"
-MODEL = FOLDER / "granite-4.0-350m.gguf"
+CONTEXT_TOKENS = 8192
 MAX_TOKENS = 256
 # This model opens with its call if it makes one, so a long text is not waited for.
 MAX_TEXT_CHARACTERS = 120
-
-
-def llama_server():
-    installed = FOLDER / "llama"
-    if path := shutil.which("llama-server") or shutil.which(
-        installed / "bin/llama-server"
-    ):
-        return path
-    if not shutil.which("micromamba"):
-        sys.exit("Install llama.cpp, or micromamba to fetch it.")
-    create = ["micromamba", "create", "--quiet", "--yes", "--prefix", installed]
-    subprocess.run([*create, "--channel", "conda-forge", "llama.cpp"], check=True)
-    return installed / "bin/llama-server"
-
-
-@contextlib.contextmanager
-def served_model():
-    if not MODEL.exists():
-        converter = Path(__file__).with_name("canary_model.py")
-        subprocess.run(
-            [os.environ.get("UV", "uv"), "run", converter, MODEL], check=True
-        )
-    port = free_port()
-    command = [llama_server(), "--model", MODEL, "--host", "127.0.0.1", "--port", port]
-    command += ["--jinja", "--parallel", 1, "--ctx-size", 8192]
-    with Server(command, port) as llama:
-        llama.logged("model loaded")
-        yield llama.url
 
 
 def ask(url, task, messages, tools, max_tokens):
@@ -161,7 +130,9 @@ def main():
     leaderboard = Leaderboard(FOLDER / "bfcl")
 
     with contextlib.ExitStack() as stack:
-        url = arguments.server or stack.enter_context(served_model())
+        url = arguments.server or stack.enter_context(
+            served_model("--ctx-size", CONTEXT_TOKENS)
+        )
         if arguments.only != "wrapped":
             run_arm("native", url, leaderboard, arguments.tasks)
         if arguments.only != "native":
