@@ -1,39 +1,30 @@
 """Times bare streaming mitmdump and the addon, turn about in one run, on loopback.
 
-It has three parts: the speed of usual traffic, how the cost grows with inputs ten
-times their usual size, and the memory of both proxies (Linux only).
+Its parts are the speed of usual traffic, how the cost grows with inputs ten times their
+usual size, the time to start, the memory of both proxies, and a team's load. It needs
+Linux, and a machine that is doing nothing else.
 """
 
 import argparse
-import contextlib
-import http.client
 import itertools
-import multiprocessing
 import re
 import signal
 import statistics
+import subprocess
 import tempfile
 import threading
 import time
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
-from scripts import workloads
+from scripts import benchmark_team, workloads
+from scripts.proxies import both_proxies, connect, heading, row, send
 from tests.support import dialects
-from tests.support.processes import SCRIPT, mitmdump
+from tests.support.processes import BIN, SCRIPT, mitmdump
 
 MB = 10**6
-
-
-def connect(proxy):
-    return http.client.HTTPConnection("127.0.0.1", proxy.port)
-
-
-def send(connection, path, body, key):
-    connection.request("POST", path, body, {"authorization": f"Bearer {key}"})
-    return connection.getresponse()
+STARTS = 7
 
 
 def round_trip(connection, *request):
@@ -79,6 +70,9 @@ class Case(NamedTuple):
     count: int  # how many rounds to time
     warm_up: int = 2  # how many rounds to send before those
     of_stall: bool = False  # time another stream's longest wait, not the request
+    keeps_top: bool = (
+        False  # the addon must undo a change of the system prompt or tools
+    )
 
 
 def speed_cases(dialect):
@@ -103,6 +97,10 @@ def growth_cases(dialect):
     loading = partial(workloads.loading, dialect)
     catalogs = partial(workloads.after_catalogs, dialect)
     images = partial(workloads.images, dialect)
+    clock = partial(workloads.with_clock, dialect)
+    listing = partial(workloads.with_growing_list, dialect)
+    reordered = partial(workloads.reordered, dialect)
+    kept = partial(Case, count=7, warm_up=1, keeps_top=True)
     tiny = "Tiny conversation after 16 catalogs"
     return [
         Case("Held call of 10 kB", held(10_000), 3),
@@ -113,6 +111,12 @@ def growth_cases(dialect):
         Case(f"{tiny} of 3,000 tools", catalogs(3000), 1, warm_up=0),
         Case("First request with 5 MB of images", images(5 * MB), 5),
         Case("First request with 50 MB of images", images(50 * MB), 3, warm_up=0),
+        kept("Clock in a system prompt of 500 lines", clock(500)),
+        kept("Clock in a system prompt of 5,000 lines", clock(5000)),
+        kept("Growing list in a system prompt of 500 lines", listing(500)),
+        kept("Growing list in a system prompt of 5,000 lines", listing(5000)),
+        kept("New session that reorders 100 tools", reordered(100)),
+        kept("New session that reorders 1,000 tools", reordered(1000)),
     ]
 
 
@@ -129,87 +133,99 @@ def compare(proxies, case, count):
                 series.append(stall(proxy, connection, *timed))
             else:
                 series.append(round_trip(connection, *timed))
+    if case.keeps_top:  # the provider's last two requests came through the addon
+        answer = send(connections[0], *workloads.WAS_TOP_KEPT).read()
+        assert answer == b"True", f"{case.label}: the addon did not prevent the miss"
     return [statistics.median(series[case.warm_up :]) for series in times]
 
 
-def table(cases_of, proxies, arguments):
-    print("\n| Case | Bare mitmdump | Addon | Ratio |\n|---|--:|--:|--:|")
-    for dialect in dialects.WRAPPING:
-        for case in cases_of(dialect):
-            label = f"{dialect.name.title()}: {case.label}"
-            if re.search(arguments.only, label, re.IGNORECASE):
-                bare, addon = compare(proxies, case, arguments.rounds or case.count)
-                cells = [
-                    label,
-                    f"{bare:.1f} ms",
-                    f"{addon:.1f} ms",
-                    f"{addon / bare:.2f}x",
-                ]
-                print(f"| {' | '.join(cells)} |", flush=True)
+def times_row(label, bare, addon):
+    row(label, f"{bare:.1f} ms", f"{addon:.1f} ms", f"{addon / bare:.2f}x")
 
 
-def memory(proxies, arguments):
+def table(cases_of, arguments):
+    cases = {
+        f"{dialect.name.title()}: {case.label}": case
+        for dialect in dialects.WRAPPING
+        for case in cases_of(dialect)
+    }
+    labels = [each for each in cases if re.search(arguments.only, each, re.IGNORECASE)]
+    if not labels:
+        return
+    heading("Case", "Bare mitmdump", "Addon", "Ratio")
+    with both_proxies(workloads.provide, arguments.script) as proxies:
+        for label in labels:
+            case = cases[label]
+            times_row(label, *compare(proxies, case, arguments.rounds or case.count))
+
+
+def until_bare_listens(home):
+    start = time.perf_counter()
+    proxy = mitmdump(f"{home}/.mitmproxy", script=None, env={"HOME": home})
+    try:
+        while not proxy.is_ready():
+            time.sleep(0.002)
+        return (time.perf_counter() - start) * 1000
+    finally:
+        proxy.stop()
+
+
+def until_run_returns(home):
+    start = time.perf_counter()
+    subprocess.run(
+        [BIN / "stable-tools", "run", "--", "true"],
+        env={"HOME": home, "PATH": "/usr/bin:/bin"},
+        cwd=home,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        check=True,
+    )
+    return (time.perf_counter() - start) * 1000
+
+
+def starting(arguments):
+    with tempfile.TemporaryDirectory() as home:
+        _making_certificates, *rounds = [
+            (until_bare_listens(home), until_run_returns(home))
+            for _ in range(1 + (arguments.rounds or STARTS))
+        ]
+    heading("Case", "Bare mitmdump listens", "The command returns", "Ratio")
+    times_row("`run -- true`", *map(statistics.median, zip(*rounds, strict=True)))
+
+
+def memory(arguments):
     total = arguments.requests
-    print("\n| Requests | Bare mitmdump | Addon |\n|--:|--:|--:|")
-    connections = list(map(connect, proxies))
-    requests = itertools.islice(workloads.many_conversations(), total)
-    for number, request in enumerate(requests, 1):
-        for connection in connections:
-            round_trip(connection, *request)
-        if number % (total // 5) == 0:
-            bare, addon = (proxy.megabytes() for proxy in proxies)
-            print(f"| {number:,} | {bare:.0f} MB | {addon:.0f} MB |", flush=True)
+    heading("Requests", "Bare mitmdump", "Addon")
+    with both_proxies(workloads.provide, arguments.script) as proxies:
+        connections = list(map(connect, proxies))
+        requests = itertools.islice(workloads.many_conversations(), total)
+        for number, request in enumerate(requests, 1):
+            for connection in connections:
+                round_trip(connection, *request)
+            if number % (total // 5) == 0:
+                row(f"{number:,}", *(f"{each.megabytes():.0f} MB" for each in proxies))
 
 
-def check_log(log):
-    """A request that the addon gave up on would be fast, and prove nothing."""
-    troubles = re.findall(r".*(?:untouched:|aborted:|Traceback).*", log)
-    assert not troubles, troubles[:3]
-    assert "first request rewritten" in log or "not selected" in log, log[-2000:]
-
-
-@contextlib.contextmanager
-def both_proxies(provider_url, script):
-    with tempfile.TemporaryDirectory() as folder:
-        bare = Path(folder, "bare.py")
-        bare.write_text("def responseheaders(flow):\n    flow.response.stream = True\n")
-        common = (folder, provider_url, "--set", "flow_detail=0")
-        with (
-            mitmdump(*common, script=bare) as first,
-            mitmdump(*common, script=script) as second,
-        ):
-            yield first, second
-
-
-PARTS = {
-    "speed": partial(table, speed_cases),
-    "growth": partial(table, growth_cases),
-    "memory": memory,
-}
+TABLES = {"speed": partial(table, speed_cases), "growth": partial(table, growth_cases)}
+PARTS = {**TABLES, "start": starting, "memory": memory, "team": benchmark_team.measure}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--part", choices=PARTS, action="append", help="default: all")
-    parser.add_argument("--only", default="", help="cases whose label matches this")
+    parser.add_argument(
+        "--only", default="", help="cases of speed and growth whose label matches this"
+    )
     parser.add_argument("--rounds", type=int, help="in place of each case's own count")
     parser.add_argument("--requests", type=int, default=10_000, help="for memory")
+    parser.add_argument("--team-seconds", type=int, default=600, help="at least 45")
     parser.add_argument(
-        "--script", default=SCRIPT, help="another checkout's, to compare"
+        "--script", default=SCRIPT, help="another checkout's addon, to compare"
     )
     arguments = parser.parse_args()
-    pipe, child_pipe = multiprocessing.Pipe()
-    multiprocessing.Process(
-        target=workloads.provide, args=[child_pipe], daemon=True
-    ).start()
-    provider_url = pipe.recv()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so the proxies stop too
-    for part in arguments.part or PARTS:
-        if part == "memory" and arguments.only:
-            continue
-        with both_proxies(provider_url, arguments.script) as proxies:
-            PARTS[part](proxies, arguments)
-            check_log(proxies[1].log)
+    for part in arguments.part or (TABLES if arguments.only else PARTS):
+        PARTS[part](arguments)
 
 
 if __name__ == "__main__":

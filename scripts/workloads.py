@@ -5,9 +5,12 @@ requests, of which only the last is timed.
 """
 
 import base64
+import collections
+import hashlib
 import itertools
 import json
 import os
+import random
 import time
 import uuid
 
@@ -33,34 +36,38 @@ CODE = (
 )
 TOOLS = [*BASE, *(tool(f"Tool{number}", CODE * 25) for number in range(12))]
 TICKING = ("/ticks", b"", "none")
+WAS_TOP_KEPT = ("/top", b"top?", "none")  # in the provider's last two requests
 MODEL = "deepseek-flash"
 _HELD_SIZES = (10_000, 100_000)
 _STEP_BYTES = 4200
 _IMAGE_BYTES = 1_100_000
 
 
-def _step(number):
+def _step(number, opening):
     """A call, and a file's worth of code. One call in ten is of the loaded tool."""
     name = "Cron" if number % 10 == 0 else "Bash"
-    call = calling((f"call_{number}", name, {"title": f"file{number}.py"}))
-    return [call, result(f"call_{number}", f"# {number}\n{CODE * 41}")]
+    # A provider's ids are random, and the addon relies on that to know a conversation.
+    call_id = "call_" + hashlib.md5(f"{opening} {number}".encode()).hexdigest()[:24]
+    call = calling((call_id, name, {"title": f"file{number}.py"}))
+    return [call, result(call_id, f"# {number}\n{CODE * 41}")]
 
 
 def _encoded(body):
     return json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode()
 
 
-def _body(dialect, steps, opening="hello", model=MODEL):
+def conversation(dialect, steps, opening="hello", model=MODEL):
     messages = [system(CODE * 50), user(opening)]
     tools = TOOLS
     if steps:
         messages += search("s", "select:Cron")
-        messages += [message for number in range(steps) for message in _step(number)]
+        for number in range(steps):
+            messages += _step(number, opening)
         tools = [*TOOLS, tool("Cron")]
     return _encoded(dialect.request(request(messages, tools, model), ["Cron"]))
 
 
-def _steps_in(size):
+def steps_in(size):
     return (size - 35_000) // _STEP_BYTES
 
 
@@ -74,13 +81,13 @@ def _with_new_keys(path, *bodies):
 def growing(dialect, size, model=MODEL):
     """One conversation, a step longer with each request, as in a real session."""
     key = uuid.uuid4().hex
-    yield [(dialect.path, _body(dialect, 0, model=model), key)]
-    for steps in itertools.count(_steps_in(size)):
-        yield [(dialect.path, _body(dialect, steps, model=model), key)]
+    yield [(dialect.path, conversation(dialect, 0, model=model), key)]
+    for steps in itertools.count(steps_in(size)):
+        yield [(dialect.path, conversation(dialect, steps, model=model), key)]
 
 
 def cold(dialect, size):
-    yield from _with_new_keys(dialect.path, _body(dialect, _steps_in(size)))
+    yield from _with_new_keys(dialect.path, conversation(dialect, steps_in(size)))
 
 
 def loading(dialect, count):
@@ -100,6 +107,48 @@ def after_catalogs(dialect, count):
         tools = [*BASE, *(tool(f"Tool{number}_{each}") for each in range(count))]
         bodies.append(request([system(), user(f"Task {number}")], tools))
     bodies.append(request([system(), user()]))
+    encoded = [_encoded(dialect.request(body)) for body in bodies]
+    yield from _with_new_keys(dialect.path, *encoded)
+
+
+def _with_prompts(dialect, prompts):
+    """One conversation, a step longer with each of its system prompts."""
+    history = [user()]
+    bodies = []
+    for number, lines in enumerate(prompts, 1):
+        body = request([system("\n".join(lines)), *history], TOOLS)
+        bodies.append(_encoded(dialect.request(body)))
+        history += _step(number, "prompts")
+    yield from _with_new_keys(dialect.path, *bodies)
+
+
+def _rules(count):
+    """Lines that differ only in digits, which makes them the hardest to match up."""
+    return [f"- Rule {number}: keep module {number} tidy." for number in range(count)]
+
+
+def with_clock(dialect, lines):
+    clocks = [f"The time is 09:{minute}." for minute in range(10, 14)]
+    yield from _with_prompts(dialect, [[clock, *_rules(lines)] for clock in clocks])
+
+
+def with_growing_list(dialect, lines):
+    """It stands in the middle of the prompt, and gains a line with each request."""
+    rules = _rules(lines)
+    above, below = rules[: lines // 2], rules[lines // 2 :]
+    memories = ["# Memory", "- Uses tabs.", "- Likes short names.", "- Works late."]
+    prompts = [[*above, *memories[:length], *below] for length in range(1, 5)]
+    yield from _with_prompts(dialect, prompts)
+
+
+def reordered(dialect, count):
+    """Two sessions' first requests, with the same tools in another order."""
+    tools = [tool(f"Tool{number}") for number in range(count)]
+    shuffled = random.Random(0).sample(tools, count)
+    bodies = [
+        request([system(), user("Tidy the shed.")], [*BASE, *tools]),
+        request([system(), user("Mend the gate.")], [*BASE, *shuffled]),
+    ]
     encoded = [_encoded(dialect.request(body)) for body in bodies]
     yield from _with_new_keys(dialect.path, *encoded)
 
@@ -127,15 +176,18 @@ def _image(dialect, data):
 def many_conversations():
     for number in itertools.count():
         for steps in (0, 5):
-            body = _body(dialects.Chat, steps, f"conversation {number}")
+            body = conversation(dialects.Chat, steps, f"conversation {number}")
             yield dialects.Chat.path, body, "many"
 
 
 def asking_for(dialect, kind):
     """After a load, the provider sends the reply of that kind in `_replies`."""
     path = f"/{kind}{dialect.path}"
-    yield [(path, _body(dialect, 0), kind), (path, _body(dialect, 1), kind)]
-    yield from itertools.repeat([(path, _body(dialect, 1), kind)])
+    yield [
+        (path, conversation(dialect, 0), kind),
+        (path, conversation(dialect, 1), kind),
+    ]
+    yield from itertools.repeat([(path, conversation(dialect, 1), kind)])
 
 
 def held(dialect, size):
@@ -165,14 +217,26 @@ def _ticks():
         yield event({"content": "."})
 
 
+def _top(dialect, body):
+    tools, (system_prompt, *_) = dialect.prompt(json.loads(body))
+    return tools, system_prompt
+
+
 def provide(pipe):
     replies = {dialect: _replies(dialect) for dialect in dialects.WRAPPING}
 
+    latest = collections.deque(maxlen=2)
+
     def answer(body):
+        path = provider.last_path
         if not body:
             return Answer(_ticks())
-        path = provider.last_path
-        return Answer(replies[dialects.dialect_of(path)][path.split("/")[1]])
+        if path == WAS_TOP_KEPT[0]:
+            before, after = (_top(*each) for each in latest)
+            return Answer([str(before == after).encode()])
+        dialect = dialects.dialect_of(path)
+        latest.append((dialect, body))
+        return Answer(replies[dialect][path.split("/")[1]])
 
     with Provider(answer) as provider:
         pipe.send(provider.url)
