@@ -4,9 +4,12 @@ import gzip
 import json
 import lzma
 import re
+import shlex
+import shutil
 import subprocess
 import sys
 import threading
+from importlib.metadata import version
 
 import pytest
 from mitmproxy import io
@@ -17,9 +20,8 @@ from mitm_stable_tools.cli import flow_files
 from mitm_stable_tools.cli.flows import LeftOut, exchanges_in
 from mitm_stable_tools.cli.replay.fields import differing_fields
 from mitm_stable_tools.cli.rerun import Rerunner
-from mitm_stable_tools.explain import words
 from mitm_stable_tools.explain.verdict import Verdict
-from mitm_stable_tools.proxy.recording.record import KEY, record_of
+from mitm_stable_tools.proxy.recording.record import KEY, RELEASE, record_of
 from tests.support import dialects
 from tests.support.client import post, stream
 from tests.support.commands import flow_of, report_of, run, save
@@ -115,7 +117,6 @@ def test_a_break_that_today_cannot_see_still_explains_its_miss(
     flows = io.read_flows_from_paths([path])
     record = record_of(flows[1])
     record.summary.finding = Verdict(cause="tool_added", names=["mcp__SECRET__list"])
-    record.summary.verdict = words.sentence(record.summary.finding)
     record.attach(flows[1])
     target = scrubbed(save(path, *flows), "scrubbed.mitm")
     assert check(path)[0] == check(target)[0] == 0
@@ -160,6 +161,55 @@ def test_a_changed_reply_is_named(flows, tmp_path, events, field):
     status, output = check(path)
     assert (status, f"flow 2: {field}" in output) == (1, True)
     assert run("replay", "--update", path).exit_code == check(path)[0] == 0
+
+
+@pytest.mark.parametrize("stored", ["9.9.9", None, RELEASE])
+def test_another_releases_file_says_so_first_with_a_command_that_accepts_it(
+    flows, tmp_path, stored
+):
+    for flow in flows:
+        flow.metadata[KEY]["release"] = stored
+    path = save(tmp_path / "my fixture.mitm", *flows)
+    assert check(path) == (0, f"{path}: ok, 2 requests\n1 passed\n")
+
+    option = ("--set", "stable_tools_models=none")
+    status, output = check(path, *option)
+    first, *_, last = output.splitlines()
+    assert (status, "made by" in output) == (1, stored != RELEASE)
+    if stored != RELEASE:
+        assert f"made by stable-tools {stored or '0.2.0'}; this is {RELEASE}" in first
+    command = (last if stored == RELEASE else first).partition(": stable-tools ")[2]
+    assert "1 updated" in run(*shlex.split(command)).stdout
+    assert "differs" not in check(path, *option)[1]
+
+
+def test_an_upgrade_is_one_line_for_all_files_and_few_differences(tmp_path):
+    for name in ("recording-1.mitm", "recording-2.mitm"):
+        shutil.copy(ROOT / "tests" / "released" / name, tmp_path)
+    output = check(tmp_path, "--set", "stable_tools_models=none")[1]
+    assert output.startswith("2 files that differ were made by stable-tools 0.1.0;")
+    assert (output.count("--update"), output.count("differs")) == (1, 4)
+    assert version("mitm-stable-tools") == RELEASE
+
+
+@pytest.mark.parametrize(
+    "fault", ["the request failed", "a miss that nothing explains"]
+)
+def test_update_accepts_a_difference_but_not_the_fault_beside_it(
+    flows, tmp_path, fault
+):
+    flows[0].request.content = flows[0].request.content.replace(b"Does Bash", b"Old")
+    if "miss" in fault:
+        with_counters(flows[1], 2300, 0)
+    else:
+        flows[1].error = Error("the connection broke", flows[1].response.timestamp_end)
+    path = save(tmp_path / "a.mitm", *flows)
+    done = run("replay", "--update", path)
+    assert (done.exit_code, fault in done.stdout) == (1, True)
+    assert done.stdout.startswith(f"{path}: updated, but FAILED")
+    status, output = check(path)
+    assert (status, f"flow 2: {fault}" in output) == (1, True)
+    assert "differs" not in output
 
 
 def test_keep_alives_are_no_difference(flows, tmp_path):

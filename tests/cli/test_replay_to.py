@@ -196,6 +196,7 @@ def test_an_invalid_call_fails_unless_the_cap_cut_it(
         ({"usage": {"prompt_tokens": 2200}}, 1),
         ({"usage": {"prompt_tokens": 2200, "prompt_tokens_details": None}}, 1),
         ({"timings": {"prompt_n": 2200, "cache_n": 0}}, 1),
+        ({"timings": {"prompt_n": 24, "cache_n": 2176}}, 0),
         ({"usage": usage(2200, 2176)}, 0),
     ],
 )

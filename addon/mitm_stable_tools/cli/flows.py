@@ -31,6 +31,7 @@ class Recorded:
     forwarded: bytes
     provider_reply: bytes
     client_reply: bytes
+    release: str = ""  # of the addon that handled it
 
     @property
     def started(self) -> float:
@@ -117,4 +118,5 @@ def recorded(flow: http.HTTPFlow, number: int = 1) -> Recorded | None:
         forwarded=request,
         provider_reply=record.provider_reply or reply,
         client_reply=reply,
+        release=record.release,
     )

@@ -1,22 +1,17 @@
 """`replay --check`: judges each exchange of a recording, as a test does."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
-import click
 from pydantic import BaseModel
 
 from ...core.printable import printable
-from ..console import counted
 from ..rerun import Rerun
 from .counters import has_unexplained_miss
 
-_FINDINGS_SHOWN = 20  # of one file
-_FLOWS_NAMED = 8
 # How many lines findings must share to be shown as one, where it is not all of them.
 # A stamp differs each time, and one example of a note is enough.
 _LINES_ALIKE = {"loss": 1, "break": 0, "note": 0}
-_OF_A_TRANSLATOR = ("loss", "break", "call")
 
 
 type Kind = Literal[
@@ -54,6 +49,7 @@ class CheckedFile(BaseModel):
     without_counters: int = 0  # replies that cannot show a miss
     findings: list[Finding] = []
     notes: list[Finding] = []  # what a translator may do by design
+    other_release: str = ""  # that made it, if it differs from today's output
     updated: bool = False
 
     def judge(self, rerun: Rerun, remarks: Iterable[Remark]) -> None:
@@ -114,66 +110,3 @@ class CheckReport(BaseModel):
         if not all(file.passed for file in self.files):
             return 1
         return 2 if self.problems or not self.files else 0
-
-
-def print_checks(report: CheckReport) -> None:
-    for file in report.files:
-        click.echo(printable(_heading(file)))
-        for line in _findings(file):
-            click.echo(printable(line))
-    if not report.files:
-        return
-    failed = [file for file in report.files if not file.passed]
-    updated = [file for file in report.files if file.updated and file.passed]
-    tally = {
-        "failed": len(failed),
-        "updated": len(updated),
-        "passed": len(report.files) - len(failed) - len(updated),
-    }
-    click.echo(", ".join(f"{count} {word}" for word, count in tally.items() if count))
-    if any(file.differs and not file.updated for file in failed):
-        click.echo("Lines with - are recorded, and those with + are today's.")
-        click.echo(
-            "If today's are right, accept them with: stable-tools replay --update"
-        )
-    if any(each.kind in _OF_A_TRANSLATOR for file in failed for each in file.findings):
-        click.echo(
-            "Lines with - went into the translator, and those with + came out. "
-            "At a break, - is the earlier request."
-        )
-
-
-def _heading(file: CheckedFile) -> str:
-    outcome = "ok" if file.passed else "FAILED"
-    if file.updated:
-        outcome = "updated" if file.passed else "updated, but FAILED"
-    heading = f"{file.file}: {outcome}, {counted(file.requests, 'request')}"
-    if file.without_counters:
-        heading += f" ({file.without_counters} with no cache counter)"
-    return heading
-
-
-def _findings(file: CheckedFile) -> Iterator[str]:
-    # Failures and misses come first, so that many differences cannot hide them.
-    findings = sorted(file.findings, key=lambda each: each.kind == "difference")
-    for finding in findings[:_FINDINGS_SHOWN]:
-        what = finding.what
-        if finding.kind == "difference":
-            what += " changed" if file.updated else " differs"
-        yield f"  {_flows(finding.flows)}: {what}"
-        yield from (f"    {line}" for line in finding.lines)
-    if rest := findings[_FINDINGS_SHOWN:]:
-        yield f"  and {len(rest):,} more, which --json lists"
-    for note in file.notes:
-        where = f", {_flows(note.flows)}" if note.flows else ""
-        yield f"  note{where}: {note.what}"
-        yield from (f"    {line}" for line in note.lines)
-
-
-def _flows(numbers: list[int]) -> str:
-    if len(numbers) == 1:
-        return f"flow {numbers[0]}"
-    named = "flows " + ", ".join(map(str, numbers[:_FLOWS_NAMED]))
-    if rest := numbers[_FLOWS_NAMED:]:
-        named += f" and {len(rest):,} more"
-    return named

@@ -21,7 +21,8 @@ from ..prices import Prices, price_option
 from ..provider import LiveServer, key_in, key_option, pause_option
 from ..urls import base_url
 from .analysis import Assumptions
-from .check import CheckReport, print_checks
+from .check import CheckReport
+from .check_output import print_checks
 from .fixtures import Fixtures
 from .live import Sender
 from .page import render_page
@@ -168,7 +169,8 @@ def replay(
                 fixtures.update(path)
             else:
                 fixtures.check(path)
-        sys.exit(_show_checks(fixtures.report, as_json))
+        arguments = [*map(str, paths), *(f"--set={each}" for each in options)]
+        sys.exit(_show_checks(fixtures.report, as_json, arguments))
 
     checks = CheckReport()
     with Template(template) if template else nullcontext() as layout:
@@ -245,12 +247,14 @@ def _show_report(report: Report, as_json: bool, details: bool) -> int:
     return 2 if report.problems else 0
 
 
-def _show_checks(checks: CheckReport, as_json: bool) -> int:
+def _show_checks(
+    checks: CheckReport, as_json: bool, arguments: Sequence[str] = ()
+) -> int:
     """Gives the exit status."""
     if as_json:
         _print_json(checks)
     else:
-        print_checks(checks)
+        print_checks(checks, arguments)
     _print_problems(checks.problems)
     return checks.exit_status
 

@@ -7,6 +7,7 @@ from mitmproxy import http
 from mitmproxy.flow import Flow
 
 from ...core.jsontext import Object
+from ...proxy.recording.record import RELEASE
 from ..flow_files import is_har, read_all_flows, stamp_of, write_flows
 from ..flows import LeftOut, exchanges_in
 from ..rerun import Rerun, Rerunner
@@ -87,3 +88,5 @@ def _judge(file: CheckedFile, rerun: Rerun) -> None:
     found = differences(rerun)
     file.judge(rerun, [Remark("difference", each.place, each.lines) for each in found])
     file.judge_counters(rerun)
+    if found and rerun.recorded.release not in ("", RELEASE):
+        file.other_release = rerun.recorded.release
