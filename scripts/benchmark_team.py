@@ -15,6 +15,8 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
+import psutil
+
 from scripts import workloads
 from scripts.proxies import both_proxies, connect, heading, row, send
 from tests.support import dialects
@@ -156,7 +158,9 @@ def measure(arguments):
         with without.running(team()):
             time.sleep(min(seconds, BARE_SECONDS))
         logged_before = len(addon.log)
-        heading("Seconds", "Requests", "Addon's memory")
+        process = psutil.Process(addon.process.pid)
+        process.cpu_percent()  # each later call tells of the time since the one before
+        heading("Seconds", "Requests", "Addon's memory", "Its use of a core")
         with with_addon.running(team()):
             for reading in range(1, MEMORY_READINGS + 1):
                 time.sleep(seconds / MEMORY_READINGS)
@@ -164,8 +168,9 @@ def measure(arguments):
                     f"{seconds * reading / MEMORY_READINGS:.0f}",
                     f"{len(with_addon.stream_seconds):,}",
                     f"{addon.megabytes():.0f} MB",
+                    f"{process.cpu_percent():.0f}%",
                 )
-        row("Peak", "", f"{addon.megabytes('VmHWM'):.0f} MB")
+        row("Peak", "", f"{addon.megabytes('VmHWM'):.0f} MB", "")
         addon.logged("new conversation", at_least=len(with_addon.conversations))
         taken_for_new = addon.log[logged_before:].count("new conversation")
 

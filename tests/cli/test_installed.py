@@ -90,7 +90,9 @@ def test_each_command_works_when_installed(provider, tmp_path, source):
         assert WRAPPER in names(forwarded(proxy, provider, FIRST))
     installed("scrub", "session", "scrubbed")
     for files in ([], ["session"], ["scrubbed", "--html", "report.html"]):
-        assert "an estimate of 4 bytes a token" in installed("replay", *files)
+        assert "an estimate of 4 bytes a token" in installed(
+            "replay", "--details", *files
+        )
     assert "<html" in (tmp_path / "report.html").read_text()
 
     agent = [
