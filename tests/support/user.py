@@ -12,7 +12,7 @@ import threading
 
 import psutil
 
-from .processes import BIN, Server, free_port
+from .processes import BIN, Server, free_port, wait_for
 
 AGENT = [sys.executable, "-m", "tests.cli.agent"]
 CHAT = "$OPENAI_BASE_URL/chat/completions"
@@ -76,7 +76,8 @@ class User:
 
 def printed_block(proxy):
     """The variables that `serve` printed for Claude Code's settings."""
-    return json.loads(re.search(r"(?ms)^  \{$.*?^  \}$", proxy.log)[0])["env"]
+    block = wait_for(lambda: re.search(r"(?ms)^  \{$.*?^  \}$", proxy.log))
+    return json.loads(block[0])["env"]
 
 
 def ask(agent, url):

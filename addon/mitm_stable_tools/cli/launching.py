@@ -1,20 +1,14 @@
-"""What `serve` and `run` share of starting mitmproxy."""
+"""The options that `serve` and `run` share. `run` starts sooner without mitmproxy."""
 
-import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import click
 
 from ..core import providers
-from ..proxy import internals, patches
-from ..proxy.recording.reading import for_flow_reader
-from .bundled import SCRIPT
-from .console import Refusal
-from .flow_files import read_flows
+from .console import DEFAULT_CONFDIR, Refusal
 from .urls import Host, named_host
 
-DEFAULT_CONFDIR = "~/.mitmproxy"
 LOOPBACK = "127.0.0.1"
 
 set_option = click.option(
@@ -67,56 +61,12 @@ def with_common_options(options: Sequence[str], record: str | None) -> list[str]
     return [*options, *(f"{name}={ours[name]}" for name in left_out)]
 
 
-def start_mitmproxy(
-    program: Callable[[list[str]], object],
-    options: Sequence[str],
-    *,
-    arguments: Sequence[str] = (),
-    defaults: Mapping[str, object],
-    first_addons: Sequence[object],
-    config_prefix: str = "",
-) -> None:
-    """Runs mitmdump or mitmweb with the addon, in this process, until it stops.
-
-    `options` outrank `config.yaml`, which outranks `defaults`. Of that file, only the
-    names with `config_prefix` count. `first_addons` get each event before any script.
-    """
-    typed = set(map(_underscored, chosen(options)))
-
-    def choose(config: dict[str, object]) -> dict[str, object]:
-        # mitmproxy has its own addons by now, and has not yet loaded a script.
-        internals.add_ahead_of_scripts(first_addons)
-        values = dict(defaults) | {
-            name: value
-            for name, value in config.items()
-            if _underscored(name).startswith(config_prefix) and value is not None
-        }
-        return {
-            name: values[name] for name in values if _underscored(name) not in typed
-        }
-
-    patches.intercept_config(choose)
-    patches.intercept_reading(for_flow_reader)  # `-S` is read before any script
-    os.umask(0o077)  # A recording holds the user's code.
-    program([f"--scripts={SCRIPT}", *map(_as_argument, options), *arguments])
-
-
-def _underscored(name: str) -> str:
-    return name.replace("-", "_")
-
-
-def _as_argument(option: str) -> str:
-    """A flag replaces what `--set` gave, so options that may meet one are flags too."""
-    name, _, value = option.partition("=")
-    if name in ("scripts", "allow_hosts") and value:
-        return f"--{name.replace('_', '-')}={value}"
-    return f"--set={option}"
-
-
 def _check_appendable(path: Path) -> None:
     """Whatever follows a cut flow cannot be read."""
     if not path.is_file() or not path.stat().st_size:
         return
+    from .flow_files import read_flows  # which loads mitmproxy
+
     problems: list[str] = []
     for _ in read_flows(path, problems):
         pass

@@ -10,7 +10,7 @@ _COMMANDS = {
     "run": ".run.command",
     "status": ".history.status",
     "why": ".history.why",
-    "serve": ".serve",
+    "serve": ".serve.command",
     "replay": ".replay.command",
     "scrub": ".scrub.command",
     "probe": ".probe.command",

@@ -13,10 +13,9 @@ FLOW_BYTES = 512 * MIB  # of one flow in a file: more than all that we record of
 HAR_BYTES = 256 * MIB
 PINNED_LINES = 5000  # comparing prompts can take the square of this
 
-KNOWN_REQUESTS = 256  # kept to splice from: one for each conversation of a team
+KNOWN_REQUESTS = 512  # kept to splice from: one for each conversation of a team
 KNOWN_BYTES = 128 * MIB
 FINGERPRINTS = 512  # kept to diagnose by
-FINGERPRINT_BYTES = 16 * MIB
 
 LEDGER_BYTES = 256 * MIB
 LEDGER_MEMORY_BYTES = 16 * MIB

@@ -12,12 +12,13 @@ def create_addons() -> list[object]:
     """The imports wait until now, since on another release they may be what fails."""
     from mitmproxy.version import VERSION
 
-    from .log import logger
+    from .log import FOR_THE_USER, logger
 
     if not VERSION.startswith(f"{TRIED_MITMPROXY}."):
         logger.warning(
             f"this is mitmproxy {VERSION}, but we patch its internals and have tried "
-            f"only {TRIED_MITMPROXY}. Install 'mitmproxy=={TRIED_MITMPROXY}.*'"
+            f"only {TRIED_MITMPROXY}. Install 'mitmproxy=={TRIED_MITMPROXY}.*'",
+            extra=FOR_THE_USER,
         )
     from .addons import all_addons
 

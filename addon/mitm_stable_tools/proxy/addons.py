@@ -12,7 +12,7 @@ from .passing import Passing
 from .proxy_password import ProxyPassword
 from .recording.playback import Playback
 from .recording.saving import Saving
-from .reporter import Reporter
+from .reporter import Reporter, Totals
 from .web.flow_list import Web
 
 
@@ -22,12 +22,22 @@ def reporter() -> Reporter:
 
 
 @cache
+def _owner() -> Owner:
+    return Owner()
+
+
+async def settled_totals() -> Totals:
+    """With every exchange that has ended, though they are counted a moment later."""
+    await _owner().caught_up()
+    return reporter().totals
+
+
+@cache
 def all_addons() -> list[object]:
     """The same ones each time, so that replies in flight outlive a script's reload."""
     patches.skip_empty_frames()
     patches.close_on_tls_alert()
-    owner = Owner()
-    options = Options(owner)
-    hooks = Hooks(options, owner, reporter())
+    options = Options(_owner())
+    hooks = Hooks(options, _owner(), reporter())
     guards = [Listening(), ProxyPassword(), Saving(), Playback()]
     return [*guards, options, hooks, Passing(), BypassWarnings(), Web()]

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from mitmproxy import connection, ctx, http, tls
 
-from .log import logger
+from .log import FOR_THE_USER, logger
 from .recording.redaction import REDACTED
 
 
@@ -34,15 +34,17 @@ class BypassWarnings:
         )
 
     def tls_failed_server(self, data: tls.TlsData) -> None:
-        self._warn(f"tls {data.conn.error}", advice_on_tls(data.conn))
+        self._warn(f"tls {data.conn.error}", _advice_on_tls(data.conn), FOR_THE_USER)
 
-    def _warn(self, cause: str, text: str) -> None:
+    def _warn(
+        self, cause: str, text: str, extra: dict[str, bool] | None = None
+    ) -> None:
         if ctx.options.stable_tools and cause not in self._warned:
             self._warned.add(cause)
-            logger.warning(text)
+            logger.warning(text, extra=extra)
 
 
-def advice_on_tls(server: connection.Connection) -> str:
+def _advice_on_tls(server: connection.Connection) -> str:
     failure = f"TLS with {server.sni or 'a host'} failed ({server.error})"
     if "verify failed" in (server.error or ""):
         return (

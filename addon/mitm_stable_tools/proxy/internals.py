@@ -3,10 +3,13 @@
 What we replace there is in `patches.py`. tests/proxy/test_internals.py tries both.
 """
 
+import asyncio
+import math
+import time
 from collections.abc import Callable, Sequence
 from typing import Any, BinaryIO
 
-from mitmproxy import ctx, http, optmanager
+from mitmproxy import connection, ctx, http, optmanager
 from mitmproxy.flow import Flow
 from mitmproxy.proxy import layer, server_hooks
 from mitmproxy.proxy.layers.http._upstream_proxy import HttpUpstreamProxy
@@ -51,6 +54,29 @@ def listen_anew(then: Callable[[], None]) -> None:
         then()
 
     asyncio_utils.create_task(restart(), name="listen anew", keep_ref=True)
+
+
+async def stop_listening() -> None:
+    """Connections that are open stay so."""
+    await ctx.master.addons.get("proxyserver").servers.update([])
+
+
+def has_unsent_bytes() -> bool:
+    """A flow ends once its last bytes are queued, before a slow client has them."""
+    handlers = ctx.master.addons.get("proxyserver").connections.values()
+    writers = (each.writer for one in handlers for each in one.transports.values())
+    return any(
+        isinstance(writer, asyncio.StreamWriter)
+        and writer.transport.get_write_buffer_size()
+        for writer in writers
+    )
+
+
+def quiet_seconds(client: connection.Client) -> float:
+    handler = ctx.master.addons.get("proxyserver").connections.get(client.id)
+    if handler is None:
+        return math.inf
+    return float(time.time() - handler.timeout_watchdog.last_activity)
 
 
 def add_ahead_of_scripts(addons: Sequence[object]) -> None:

@@ -7,6 +7,8 @@ import traceback
 from ..core.printable import printable
 
 _LONGEST_LINE = 1000
+# As a line's `extra`: the user must mend this, so `run` repeats it at its end.
+FOR_THE_USER = {"for_the_user": True}
 logger = logging.getLogger("stable_tools")
 
 

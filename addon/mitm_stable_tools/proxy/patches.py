@@ -8,17 +8,26 @@ At the start, that makes mitmproxy exit.
 import inspect
 import sys
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from types import CodeType
 from typing import IO, Any, BinaryIO
 from weakref import WeakKeyDictionary
 
 from mitmproxy import http, io, optmanager, version
-from mitmproxy.addons import cut, export, proxyauth, save, savehar, upstream_auth
+from mitmproxy.addons import (
+    cut,
+    export,
+    proxyauth,
+    save,
+    savehar,
+    tlsconfig,
+    upstream_auth,
+)
 from mitmproxy.addons.dumper import Dumper
 from mitmproxy.connection import ConnectionState
 from mitmproxy.flow import Flow
+from mitmproxy.net import tls as net_tls
 from mitmproxy.proxy import events
 from mitmproxy.proxy.layers import tls
 from mitmproxy.proxy.layers.http import HttpStream
@@ -124,6 +133,20 @@ def close_on_tls_alert() -> None:
             server.error = "the server sent an alert"
             yield tls.TlsFailedServerHook(TlsData(server, layer.context, layer.tls))
             yield from layer.event_to_child(events.ConnectionClosed(server))
+
+
+def prepare_server_tls(prepare: Callable[[SSL.Context], None]) -> None:
+    """A context for connections to servers cannot be changed once a hook sees it."""
+    _expect_use(tlsconfig.TlsConfig.tls_start_server, "create_proxy_server_context")
+    create = net_tls.create_proxy_server_context.__wrapped__
+
+    @lru_cache
+    def create_prepared(**how: Any) -> SSL.Context:
+        context = create(**how)
+        prepare(context)
+        return context
+
+    net_tls.create_proxy_server_context = create_prepared
 
 
 @cache

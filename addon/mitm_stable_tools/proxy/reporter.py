@@ -17,6 +17,7 @@ class Totals(BaseModel):
     other_models: int = 0  # requests
     other_model_names: list[str] = []
     unread: int = 0  # forwarded untouched before their model was known
+    answered: int = 0
     failed: int = 0
     rewritten: int = 0
     announced: int = 0
@@ -24,8 +25,12 @@ class Totals(BaseModel):
     prevented: int = 0
     breaks: int = 0
     provider_misses: int = 0
+    misses: dict[str, int] = {}  # both kinds, by cause
+    gave_way: int = 0
     prompt: int = 0
     cached: int = 0
+    not_cached: int = 0
+    unreported: int = 0  # prompt tokens of replies that gave no count of hits
     saved: int = 0
     last_failure: str = ""
 
@@ -76,9 +81,18 @@ class Reporter:
         totals.breaks += summary.broke
         totals.provider_misses += summary.provider_missed
         totals.saved += summary.saved
+        totals.gave_way += bool(summary.gave_way)
+        if summary.finding and summary.finding.is_miss:
+            cause = summary.finding.cause
+            totals.misses[cause] = totals.misses.get(cause, 0) + 1
         if usage := summary.usage:
             totals.prompt += usage.prompt
-            totals.cached += usage.cached or 0
+            if usage.cached is None:
+                totals.unreported += usage.prompt
+            else:
+                totals.cached += usage.cached
+                totals.not_cached += max(usage.prompt - usage.cached, 0)
+        totals.answered += not summary.failed
         if summary.failed:
             totals.failed += 1
             totals.last_failure = summary.problem

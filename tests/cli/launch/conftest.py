@@ -6,6 +6,7 @@ from tests.support.user import CompanyProxy, User
 from tests.support.wire import WRAPPED_REPLY
 
 HOSTS = ["api.deepseek.com", "gateway.invalid", "api.acme.invalid", "localhost"]
+HOSTS += ["eu.openrouter.ai", "us.openrouter.ai"]
 
 
 @pytest.fixture

@@ -143,7 +143,7 @@ def test_a_proxy_is_taken_from_the_users_settings_but_not_a_projects(user, routi
     [
         ({"https_proxy": "http://mine.invalid:1"}, "sets https_proxy"),
         ({"https_proxy": "", "HTTPS_PROXY": ""}, "sets https_proxy"),
-        ({"no_proxy": "a, .invalid"}, "takes gateway.invalid around us"),
+        ({"no_proxy": "a, .invalid"}, ""),  # Our own settings file outranks it.
         ({"no_proxy": "localhost", "https_proxy": ""}, ""),
         ({"HTTPS_PROXY": "http://mine.invalid:1", "NODE_EXTRA_CA_CERTS": "ca"}, ""),
     ],
@@ -155,6 +155,31 @@ def test_only_settings_that_lead_around_us_are_named(
     lines = list(obstacles(routing_of("claude")))
     assert len(lines) == bool(named)
     assert named in "".join(lines)
+
+
+@pytest.mark.parametrize(
+    "name", [".claude/settings.json", "project/.claude/settings.json"]
+)
+def test_a_routers_no_proxy_is_outranked_and_no_destination_named(user, name):
+    user.program("claude", SHOWS_ITSELF)
+    exempt = "127.0.0.1,localhost,intranet,::1"
+    router = "http://127.0.0.1:3456"
+    user.settings(name, ANTHROPIC_BASE_URL=router, NO_PROXY=exempt, no_proxy=exempt)
+    done = user.run("claude", "-p")
+    [flag, file, own], _ = json.loads(done.stdout)
+    assert (flag, own, "around" in done.stderr) == ("--settings", "-p", False)
+    assert json.loads(Path(file).read_text()) == {
+        "env": {"NO_PROXY": "intranet", "no_proxy": "intranet"}
+    }
+
+
+@pytest.mark.parametrize("command", [["npx", "claude"], ["claude", "--settings", "{}"]])
+def test_a_no_proxy_that_we_cannot_outrank_is_named(user, routing_of, command):
+    user.settings(ANTHROPIC_BASE_URL=URL, no_proxy="a, .invalid")
+    routing = routing_of(*command)
+    [line] = obstacles(routing)
+    assert "takes gateway.invalid around us" in line
+    assert routing.outranking_variables() == {}
 
 
 def test_a_switch_to_a_host_in_no_proxy_is_named(user, routing_of):

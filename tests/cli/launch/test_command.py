@@ -65,6 +65,13 @@ print(signal.sigpending())
     assert b"restarted" not in shown
 
 
+def test_the_terminals_process_loads_nothing_slow():
+    """The proxy's process has to, and the command waits for both."""
+    code = "import sys, mitm_stable_tools.cli.run.command; print(*sys.modules)"
+    loaded = subprocess.check_output(python(code), text=True).split()
+    assert not {"mitmproxy", "pydantic", "rich", "cryptography"} & set(loaded)
+
+
 def test_a_projects_modules_do_not_stand_in_for_ours(user):
     for name in ("psutil", "orjson"):  # The keeper imports one, and the proxy both.
         user.write(f"project/{name}.py", "open('was-run', 'w')")
@@ -149,6 +156,7 @@ def test_an_agent_that_ignores_the_proxy_still_comes_by_its_base_url(user, provi
         (["--upstream", "http://127.0.0.1:PORT", "true"], {}, 2, "cannot reach http"),
         (["--host", "a.invalid,b.invalid", "true"], {}, 2, "give --host as NAME"),
         (["--log", "no/such/folder", "true"], {}, 2, "cannot write no/such"),
+        (["--log", "a", "--record", "./a", "true"], {}, 2, "would damage"),
         (["true"], {"ALL_PROXY": "socks5://127.0.0.1:1"}, 2, "ALL_PROXY is not"),
         (["--set", "listen_host=0.0.0.0", "true"], {}, 2, "sets listen_host itself"),
         (["--set", "stable_tools_model=x", "true"], {}, 2, "there is no option"),

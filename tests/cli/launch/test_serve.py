@@ -2,9 +2,12 @@
 
 import subprocess
 
+from mitm_stable_tools.cli.flow_files import write_flows
+from tests.support.client import post
+from tests.support.commands import flow_of
 from tests.support.processes import free_port
 from tests.support.user import AGENT, DEEPSEEK, GATEWAY, UNWRAPPED, printed_block
-from tests.support.wire import WRAPPER
+from tests.support.wire import FIRST, WRAPPER
 
 MADE_UP = """
 from mitm_stable_tools.core import providers
@@ -48,7 +51,7 @@ def test_a_password_of_ours_and_a_dumped_config_yaml_keep_that_way(user, company
     user.env["HTTP_PROXY"] = company.url
     plain = "http://gateway.invalid/chat/completions"
     with user.serve() as proxy:
-        url = proxy.url.replace("//", "//a:b@")
+        url = printed_block(proxy)["https_proxy"].replace("NAME:PASSWORD", "a:b")
         variables = printed_block(proxy) | {"https_proxy": url, "http_proxy": url}
         assert agent_with(variables, DEEPSEEK, plain) == UNWRAPPED * 2
     assert company.targets == {"api.deepseek.com:443", plain}
@@ -74,6 +77,24 @@ modify_headers: ["/~q/x-from/config"]
         assert agent_with({}, f"{proxy.url}/chat/completions") == UNWRAPPED
     assert provider.last_headers["x-from"] == "config"  # The rest of it counts.
     assert "authorization" not in proxy.log.lower()
+
+
+def test_a_compressed_recording_is_read_and_played_back(user, tmp_path):
+    path = tmp_path / "a.mitm.xz"
+    write_flows(path, [flow_of(FIRST)])
+    arguments = ["-S", path, "-r", path, "--set", "flow_detail=1"]
+    with user.serve("http://127.0.0.1:1", *arguments) as proxy:
+        proxy.logged("POST")
+        assert post(proxy, FIRST).content == flow_of(FIRST).response.content
+
+
+def test_openrouters_regional_hosts_are_open(user, company):
+    urls = [
+        f"https://{at}.openrouter.ai/api/v1/chat/completions" for at in ("eu", "us")
+    ]
+    with user.serve("openrouter") as proxy:
+        assert agent_with(printed_block(proxy), *urls) == UNWRAPPED * 2
+    assert user.run(*AGENT, *urls).stdout == UNWRAPPED * 2
 
 
 def test_a_made_up_provider_drives_serve_and_run(user, company):

@@ -1,14 +1,15 @@
 """Which CAs our proxy trusts, and its clients. No system store is changed."""
 
 import os
+import re
 import ssl
+import sys
 import tempfile
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import certifi
-from mitmproxy import certs
 
 from ..console import Refusal
 from ..lasting import lasting_file
@@ -19,16 +20,29 @@ _KEY_BITS = 2048
 ADDS = "NODE_EXTRA_CA_CERTS"
 _REPLACE = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 VARIABLES = (ADDS, *_REPLACE)
+# Claude Code's names for a client's certificate, its key, and that key's passphrase.
+IDENTITY = (
+    "CLAUDE_CODE_CLIENT_CERT",
+    "CLAUDE_CODE_CLIENT_KEY",
+    "CLAUDE_CODE_CLIENT_KEY_PASSPHRASE",
+)
+# A Python that brings its own OpenSSL may not know the system's places.
+_SYSTEM_PLACES = ("/etc/ssl/certs", "/etc/pki/tls/certs/ca-bundle.crt")
+_HASHED_NAME = re.compile(r"[0-9a-f]{8}\.\d+")
+_CERTIFICATE = re.compile(
+    rb"-----BEGIN [A-Z ]*CERTIFICATE-----[^-]+-----END [A-Z ]+-----"
+)
 
 
 def upstream_options(environment: Environment, confdir: Path) -> dict[str, str]:
     """By these, our proxy accepts the certificates that its client would have."""
     named = [_read(environment.get(name, "")) for name in VARIABLES]
-    bundle = _bundle(confdir, _usual_roots(), *named)
-    options = {"ssl_verify_upstream_trusted_ca": bundle}
-    if folder := environment.get("SSL_CERT_DIR"):
-        options["ssl_verify_upstream_trusted_confdir"] = folder
-    return options
+    bundle = _bundle(confdir, _usual_roots(environment), *named)
+    return {"ssl_verify_upstream_trusted_ca": bundle}
+
+
+def identity_of(environment: Environment) -> list[str]:
+    return [environment.get(name, "") for name in IDENTITY]
 
 
 def client_variables(environment: Environment, confdir: Path) -> dict[str, str]:
@@ -36,7 +50,7 @@ def client_variables(environment: Environment, confdir: Path) -> dict[str, str]:
     ca = _ensure_ca(confdir)
     variables = {ADDS: node_bundle(environment, confdir)}
     for name in _REPLACE:
-        before = _read(environment.get(name, "")) or _usual_roots()
+        before = _read(environment.get(name, "")) or _usual_roots(environment)
         variables[name] = _bundle(confdir, before, ca)
     return variables
 
@@ -44,24 +58,32 @@ def client_variables(environment: Environment, confdir: Path) -> dict[str, str]:
 def node_bundle(environment: Environment, confdir: Path) -> str:
     """The value for NODE_EXTRA_CA_CERTS, which names one file only."""
     ca = _ensure_ca(confdir)
-    own = _read(environment.get(ADDS, "")).replace(ca, b"").strip()
-    certificate = confdir / "mitmproxy-ca-cert.pem"
-    if not own and _read(str(certificate)) == ca:
-        return str(certificate)
+    own = _read(environment.get(ADDS, ""))
+    certificate = str(confdir / "mitmproxy-ca-cert.pem")
+    if own in ([], ca) and _read(certificate) == ca:
+        return certificate
     return _bundle(confdir, own, ca)
 
 
-def _ensure_ca(confdir: Path) -> bytes:
+def _ensure_ca(confdir: Path) -> list[bytes]:
     """Its certificate. Left to mitmproxy, two first runs at once make one each."""
     try:
         if not (confdir / _KEY_FILE).exists():
-            confdir.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=confdir) as folder:
-                certs.CertStore.create_store(Path(folder), "mitmproxy", _KEY_BITS)
-                _publish(Path(folder), confdir)
-        return certs.Cert.from_pem((confdir / _KEY_FILE).read_bytes()).to_pem()
+            _create_ca(confdir)
+        if found := _CERTIFICATE.findall((confdir / _KEY_FILE).read_bytes()):
+            return found[:1]
+        raise ValueError(f"{_KEY_FILE} holds no certificate")
     except (OSError, ValueError) as error:
         raise Refusal(f"cannot use the CA in {confdir}: {error}") from None
+
+
+def _create_ca(confdir: Path) -> None:
+    from mitmproxy import certs  # slow to load, and needed only once
+
+    confdir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=confdir) as folder:
+        certs.CertStore.create_store(Path(folder), "mitmproxy", _KEY_BITS)
+        _publish(Path(folder), confdir)
 
 
 def _publish(made: Path, confdir: Path) -> None:
@@ -74,19 +96,38 @@ def _publish(made: Path, confdir: Path) -> None:
             file.replace(confdir / file.name)
 
 
+def _usual_roots(environment: Environment) -> list[bytes]:
+    """What programs trust when they have no bundle of their own."""
+    places = environment.get("SSL_CERT_DIR", "").split(os.pathsep)
+    places += [environment.get("SSL_CERT_FILE", ""), certifi.where()]
+    return _system_roots() + [each for place in places for each in _read(place)]
+
+
 @cache
-def _usual_roots() -> bytes:
-    system = ssl.create_default_context().get_ca_certs(binary_form=True)
-    pem = "".join(map(ssl.DER_cert_to_PEM_cert, system))
-    return pem.encode() + b"\n" + _read(certifi.where())
+def _system_roots() -> list[bytes]:
+    if sys.platform in ("darwin", "win32"):
+        import wassima  # It reads the Keychain, or the store of Windows.
+
+        return _CERTIFICATE.findall(wassima.generate_ca_bundle().encode())
+    openssl = ssl.get_default_verify_paths()
+    places = [openssl.openssl_cafile, openssl.openssl_capath, *_SYSTEM_PLACES]
+    found = dict.fromkeys(map(os.path.realpath, places))
+    return [each for place in found for each in _read(place)]
 
 
-def _read(path: str) -> bytes:
-    try:
-        return Path(path).read_bytes()
-    except OSError:  # it is unset, or the command could not have read it either
-        return b""
+def _read(place: str) -> list[bytes]:
+    """The certificates in a file, or in a folder that is hashed as OpenSSL wants."""
+    path = Path(place)
+    with suppress(OSError):  # The command could not have read it either.
+        if place and path.is_dir():
+            files = [
+                each for each in path.iterdir() if _HASHED_NAME.fullmatch(each.name)
+            ]
+            return [each for file in sorted(files) for each in _read(str(file))]
+        return _CERTIFICATE.findall(path.read_bytes())
+    return []
 
 
-def _bundle(confdir: Path, *parts: bytes) -> str:
-    return str(lasting_file(confdir, ".pem", b"\n".join(parts)))
+def _bundle(confdir: Path, *parts: list[bytes]) -> str:
+    certificates = dict.fromkeys(each + b"\n" for part in parts for each in part)
+    return str(lasting_file(confdir, ".pem", b"".join(certificates)))

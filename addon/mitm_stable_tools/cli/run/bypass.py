@@ -36,7 +36,7 @@ def obstacles(routing: Routing) -> Iterator[str]:
             f"{source.label} sets https_proxy, which takes Claude Code around us. "
             "Remove it there. If it is your network's proxy, export it in your shell"
         )
-    for name in ("HTTPS_PROXY", "HTTP_PROXY", *trust.VARIABLES):
+    for name in ("HTTPS_PROXY", "HTTP_PROXY", *trust.VARIABLES, *trust.IDENTITY):
         source = claude.source_of(name)
         value = claude.value_of(name)
         if (
@@ -74,10 +74,11 @@ def _exemptions(routing: Routing, host: Host) -> Iterator[str]:
 
     for name in ("no_proxy", "NO_PROXY"):
         source = routing.claude.source_of(name)
-        if source and covers(routing.claude.value_of(name)):
+        value = routing.no_proxy_in_settings.get(name, routing.claude.value_of(name))
+        if source and covers(value):
             yield (
-                f"{name} in {source.label} takes {host} around us. "
-                "Remove it there, and export it in your shell"
+                f"{name} in {source.label} takes {host} around us. Remove it there, "
+                "or start again as `run -- claude`, with no --settings of your own"
             )
             return
     if covers(routing.no_proxy):

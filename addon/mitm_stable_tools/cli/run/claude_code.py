@@ -77,9 +77,12 @@ class ClaudeCode:
             kinds = {"global", "flag", "managed", *flags.setting_sources.split(",")}
             self.sources = [each for each in self.all_sources if each.kind in kinds]
 
-    @property
-    def has_own_flag(self) -> bool:
-        return any(source.kind == "flag" for source in self.sources)
+    def can_outrank(self, name: str) -> bool:
+        """By a `--settings` of ours. It takes only one, and managed settings win."""
+        source = self.source_of(name)
+        if source and source.kind == "managed":
+            return False
+        return self.is_the_command and all(each.kind != "flag" for each in self.sources)
 
     def users_own_variables(self) -> dict[str, str]:
         own = [source for source in self.sources if source.is_users_own]

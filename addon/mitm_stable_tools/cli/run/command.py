@@ -5,7 +5,8 @@ import os
 import secrets
 import socket
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import SplitResult
 
@@ -20,7 +21,7 @@ from ..network.user_proxy import UserNetwork
 from ..urls import Host, base_url, host_of, origin
 from . import foreground
 from .bypass import ConnectionWatch, obstacles
-from .claude_code import BASE_URL, ClaudeCode
+from .claude_code import ClaudeCode
 from .orders import KeptProxy, Orders
 from .routing import Routing
 from .summary import Ending, summary
@@ -61,13 +62,19 @@ def run(
         raise Refusal("name the command to run, as in: stable-tools run -- claude")
     for name in launching.chosen(options).keys() & _OURS_TO_SET:
         raise Refusal(f"`run` sets {name} itself. To choose it, use `serve`")
+    if log and record and log.resolve() == Path(record).resolve():
+        raise Refusal("--log would damage the recording. Name another file")
     words = [foreground.located(command[0]), *command[1:]]
     confdir = launching.confdir_of(options)
     url = None if upstream is None else base_url(upstream, "--upstream")
     routing = Routing(ClaudeCode(command), url, hosts)
     if url:
         _check_reachable(url, routing.network)
-        words[1:1] = _outranking_settings(routing.claude, url, confdir)
+    if outranking := routing.outranking_variables():
+        # The resume line repeats this path, so the file holds no port of ours. As text
+        # on the command line, a .cmd launcher would mangle it.
+        settings = json.dumps({"env": outranking}).encode()
+        words[1:1] = ["--settings", str(lasting_file(confdir, ".json", settings))]
 
     trusting = trust.client_variables(routing.environment, confdir)
     orders = Orders(
@@ -76,6 +83,7 @@ def run(
         + launching.only_hosts(routing.hosts),
         defaults=trust.upstream_options(routing.environment, confdir),
         network=routing.network,
+        identity=trust.identity_of(routing.environment),
         settings=routing.claude.all_sources,
     )
     proxy = KeptProxy(orders, log)
@@ -91,7 +99,7 @@ def run(
     status = foreground.exit_status(process)
 
     report = proxy.report()
-    was_used = bool(report and report.totals.requests)
+    was_used = bool(report and report.requests)
     # One that was named at the start is repeated only if it may have been the cause.
     found = [each for each in obstacles(routing) if not (was_used and each in known)]
     ending = Ending(report, proxy.release(), watch.seen, found)
@@ -102,7 +110,8 @@ def run(
 
 def _say(lines: Iterable[str]) -> None:
     for line in lines:
-        click.echo(printable(f"stable-tools: {line}"), err=True)
+        with suppress(OSError):  # A full disk must not cost the command's status.
+            click.echo(printable(f"stable-tools: {line}"), err=True)
 
 
 def _check_reachable(url: SplitResult, network: UserNetwork) -> None:
@@ -114,21 +123,3 @@ def _check_reachable(url: SplitResult, network: UserNetwork) -> None:
         socket.create_connection((host.name, host.port), _CONNECT_SECONDS).close()
     except OSError as error:
         raise Refusal(f"cannot reach {name} ({error.strerror or error})") from None
-
-
-def _outranking_settings(
-    claude: ClaudeCode, upstream: SplitResult, confdir: Path
-) -> Sequence[str]:
-    """The flag that Claude Code needs if its settings name another base URL."""
-    source = claude.source_of(BASE_URL)
-    if not source or claude.value_of(BASE_URL).rstrip("/") == upstream.geturl():
-        return []
-    if source.kind == "managed" or claude.has_own_flag or not claude.is_the_command:
-        raise Refusal(
-            f"{source.label} sets another {BASE_URL}, which outranks --upstream here. "
-            "Leave --upstream out, and name the URL in Claude Code's settings"
-        )
-    # The resume line repeats this path, so the file holds no port of ours. As text on
-    # the command line, a .cmd launcher would mangle it.
-    settings = json.dumps({"env": {BASE_URL: upstream.geturl()}})
-    return ["--settings", str(lasting_file(confdir, ".json", settings.encode()))]

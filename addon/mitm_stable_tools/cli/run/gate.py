@@ -22,27 +22,26 @@ from mitmproxy import connection, ctx, http, tls
 from mitmproxy.exceptions import AddonHalt
 
 from ...proxy import internals
-from ...proxy.addons import reporter
 from ..launching import LOOPBACK
 from ..urls import Host, host_of, web_url
-from .orders import REPORT_PATH, Orders, RunReport
+from .account import Account
+from .orders import REPORT_PATH, Orders
 from .routing import urls_in
 
 _FIRST_SEGMENT = re.compile(r"/([^/]*)(.*)", re.DOTALL)
 _DESTINATION = re.compile(r"/(https?)/([^/?]+)/?(.*)", re.DOTALL)
 _UNREAD = "stable_tools_unread"
-_HOSTS_KEPT = 20
 _SETTLE_SECONDS = 2
 
 
 class Gate:
     name = "stable_tools_gate"
 
-    def __init__(self, orders: Orders) -> None:
+    def __init__(self, orders: Orders, account: Account) -> None:
         self._secret = orders.secret.encode()
         self._settings = orders.settings
         self._settings_times: list[int] | None = None
-        self._report = RunReport(restarts=orders.restarts)
+        self._account = account
         self._admitted: WeakSet[connection.Client] = WeakSet()  # by a CONNECT
         self._read: WeakSet[http.HTTPFlow] = WeakSet()
 
@@ -100,7 +99,7 @@ class Gate:
         raise AddonHalt
 
     def tls_failed_client(self, data: tls.TlsData) -> None:
-        self._report.distrusted = True
+        self._account.note_distrust()
 
     def done(self) -> None:
         for flow in self._read:
@@ -122,13 +121,12 @@ class Gate:
         return None
 
     def _is_open(self, request: http.Request) -> bool:
-        host, unopened = Host(request.host, request.port), self._report.unopened
+        host = Host(request.host, request.port)
         if not _is_allowed(host):
             self._follow_settings()
         if _is_allowed(host):
             return True
-        if host not in unopened and len(unopened) < _HOSTS_KEPT:
-            unopened.append(host)
+        self._account.note_unopened(host)
         return False
 
     def _follow_settings(self) -> None:
@@ -157,8 +155,7 @@ class Gate:
         deadline = time.monotonic() + _SETTLE_SECONDS
         while any(flow.live for flow in self._read) and time.monotonic() < deadline:
             await asyncio.sleep(0.02)
-        self._report.totals = reporter().totals
-        return self._report.model_dump_json()
+        return await self._account.as_json()
 
 
 def _is_allowed(host: Host) -> bool:

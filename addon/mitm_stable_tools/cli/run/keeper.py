@@ -1,9 +1,9 @@
 """A process that keeps one run's proxy up for as long as something needs it.
 
-`run` writes the proxy's orders to its stdin as one line, and gets the port back. Its
-stdin closes when the command has ended, or `run` was killed. If some process still has
-the run's secret in its environment, the keeper answers with their names and stays. Else
-it stops the proxy. Its stderr is the proxy's log.
+`run` writes the proxy's orders to its stdin as one line, and gets back the port, or why
+there is none. Its stdin closes when the command has ended, or `run` was killed. If some
+process still has the run's secret in its environment, the keeper answers with their
+names and stays. Else it stops the proxy. Its stderr is the proxy's log.
 """
 
 import json
@@ -44,11 +44,12 @@ def answer_of(process: "subprocess.Popen[str]") -> str:
 def main() -> None:
     orders = json.loads(sys.stdin.readline())
     proxy = start_module("proxy", json.dumps(orders))
-    if not (port := answer_of(proxy)):
+    answer = answer_of(proxy)
+    _tell_run(answer)
+    if not answer.isdecimal():
         proxy.wait()
         return
-    orders["port"] = int(port)
-    _tell_run(port)
+    orders["port"] = int(answer)
 
     needed = threading.Thread(target=_wait_until_unneeded, args=[orders["secret"]])
     needed.start()
@@ -56,12 +57,10 @@ def main() -> None:
         if (status := proxy.poll()) is None:
             needed.join(_POLL_SECONDS)
             continue
-        with suppress(OSError):
-            message = f"the proxy ended with status {status}. Restarting it"
-            print(f"stable-tools: {message}", file=sys.stderr)
+        orders["last_status"] = status
         orders["restarts"] += 1
         proxy = start_module("proxy", json.dumps(orders))
-        if not answer_of(proxy):
+        if not answer_of(proxy).isdecimal():
             needed.join(_RETRY_SECONDS)
     try:
         proxy.communicate(timeout=_STOP_SECONDS)  # It stops when its stdin closes.

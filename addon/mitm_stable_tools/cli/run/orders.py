@@ -2,16 +2,15 @@
 
 import http.client
 import json
+import os
 import subprocess
 import sys
-import tempfile
 from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
-from pydantic import BaseModel
-
-from ...proxy.reporter import Totals
 from ..console import Refusal
 from ..launching import LOOPBACK
 from ..network.user_proxy import UserNetwork
@@ -29,46 +28,57 @@ if sys.platform == "win32":
     }
 
 
-class Orders(BaseModel):
+@dataclass
+class Orders:
     secret: str
     options: list[str]  # as for --set
     defaults: dict[str, str]
     network: UserNetwork
+    identity: list[str]  # the values of `trust.IDENTITY`
     settings: list[SettingsSource]  # whose base URLs are opened, also once they change
     # The keeper sets these for a restart.
     port: int = 0
     restarts: int = 0
+    last_status: int = 0
 
 
-class RunReport(BaseModel):
+@dataclass
+class RunReport:
+    """Of the time since the last restart."""
+
     restarts: int
-    totals: Totals = Totals()  # since the last restart
-    unopened: list[Host] = []  # the first hosts whose traffic passed unread
+    requests: int = 0  # for selected models
+    traffic: list[str] = field(default_factory=list)  # what came, in words
+    troubles: list[str] = field(default_factory=list)  # for the user to mend
+    unopened: list[Host] = field(default_factory=list)  # the first that passed unread
     distrusted: bool = False  # a client gave up on our certificate
+
+    def __post_init__(self) -> None:
+        self.unopened = [Host(*each) for each in self.unopened]  # JSON has only lists
 
 
 class KeptProxy:
     def __init__(self, orders: Orders, log: Path | None) -> None:
         """Returns once the proxy listens."""
         self._secret = orders.secret
-        with _open_log(log) as output:
+        line = json.dumps(vars(orders), default=str)
+        with _open_log(log or Path(os.devnull)) as output:
             self._keeper = keeper.start_module(
-                "keeper",
-                json.dumps(orders.model_dump(mode="json")),
-                stderr=output,
-                **_DETACHED,
+                "keeper", line, stderr=output, **_DETACHED
             )
-            if not (port := keeper.answer_of(self._keeper)):
-                self._keeper.wait()
-                raise Refusal(f"the proxy did not start: {_last_words(output)}")
-        self.port = int(port)
+        answer = keeper.answer_of(self._keeper)
+        if not answer.isdecimal():
+            self._keeper.wait()
+            reason = answer or "to see why, give --log FILE"
+            raise Refusal(f"the proxy did not start: {reason}")
+        self.port = int(answer)
 
     def report(self) -> RunReport | None:
         """None if the proxy is down."""
         connection = http.client.HTTPConnection(LOOPBACK, self.port, _REPORT_SECONDS)
         with closing(connection), suppress(OSError, http.client.HTTPException):
             connection.request("GET", f"/{self._secret}{REPORT_PATH}")
-            return RunReport.model_validate_json(connection.getresponse().read())
+            return RunReport(**json.load(connection.getresponse()))
         return None
 
     def release(self) -> list[str]:
@@ -82,21 +92,9 @@ class KeptProxy:
         return []
 
 
-def _open_log(path: Path | None) -> IO[bytes]:
-    if not path:
-        return tempfile.TemporaryFile(buffering=0)
+def _open_log(path: Path) -> IO[bytes]:
+    """For reading too, since a named pipe would else wait for its reader."""
     try:
-        path.touch(mode=0o600)
-        return path.open("a+b", buffering=0)
+        return open(path, "a+b", 0, opener=partial(os.open, mode=0o600))
     except OSError as error:
         raise Refusal(f"cannot write {path}: {error.strerror}") from None
-
-
-def _last_words(log: IO[bytes]) -> str:
-    lines = []
-    if log.seekable():
-        log.seek(0)
-        lines = log.read().decode(errors="replace").splitlines()
-    said = [line for line in lines if line.strip() and "exiting" not in line]
-    ours = [line for line in said[-5:] if "stable-tools: " in line]
-    return (ours or said or ["it said nothing"])[-1].rpartition("stable-tools: ")[2]

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from urllib.parse import SplitResult
 
 from ...core import providers
+from ..console import Refusal
 from ..launching import LOOPBACK, hosts_of
 from ..network import user_proxy
 from ..urls import LOOPBACK_NAMES, Host, host_of, is_bare, web_url
@@ -53,6 +54,7 @@ class Routing:
         if self.claude.is_the_command and not self.network.http:
             # It sends plain HTTP through HTTPS_PROXY as well.
             self.network = self.network._replace(http=self.network.https)
+        self.no_proxy_in_settings = self._no_proxy_in_settings()
 
     @property
     def no_proxy(self) -> str:
@@ -77,6 +79,34 @@ class Routing:
                 # Another agent may ignore the proxy, but this leads to the same URL.
                 door = f"http://{LOOPBACK}:{port}/{secret}"
                 variables[name] = f"{door}/{url.scheme}/{url.netloc}{url.path}"
+        return variables
+
+    def outranking_variables(self) -> dict[str, str]:
+        """For a `--settings` file, where Claude Code's settings outrank the shell."""
+        variables = {}
+        claude = self.claude
+        if self.upstream and (source := claude.source_of(BASE_URL)):
+            url = self.upstream.geturl()
+            if claude.value_of(BASE_URL).rstrip("/") != url:
+                if not claude.can_outrank(BASE_URL):
+                    raise Refusal(
+                        f"{source.label} sets another {BASE_URL}, which outranks "
+                        "--upstream here. Leave --upstream out, and name the URL in "
+                        "Claude Code's settings"
+                    )
+                variables[BASE_URL] = url
+        return variables | self.no_proxy_in_settings
+
+    def _no_proxy_in_settings(self) -> dict[str, str]:
+        """Without the open hosts. claude-code-router writes its own there."""
+        variables = {}
+        for name in ("NO_PROXY", "no_proxy"):
+            entries = user_proxy.no_proxy_of({name: self.claude.value_of(name)})
+            kept = user_proxy.no_proxy_without(entries, self.hosts)
+            if kept != user_proxy.no_proxy_without(
+                entries, []
+            ) and self.claude.can_outrank(name):
+                variables[name] = kept
         return variables
 
     def _exported_urls(self) -> dict[str, SplitResult]:

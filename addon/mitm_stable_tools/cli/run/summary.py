@@ -1,12 +1,9 @@
 """What `run` says at the end."""
 
-import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ...core.settings import Settings
 from ...proxy.loopback import is_loopback
-from ...proxy.reporter import Totals
 from ..console import counted
 from ..urls import Host
 from .orders import RunReport
@@ -27,24 +24,14 @@ def summary(ending: Ending, routing: Routing) -> Iterator[str]:
     if not report:
         yield "the proxy died. To see why, run again with --log FILE"
         return
-    totals = report.totals
     if report.restarts:
         yield (
             f"the proxy died and was restarted {counted(report.restarts, 'time')}. "
             "These counts are since then, and `stable-tools status` has them all"
         )
-    if totals.requests:
-        yield from _of_traffic(totals)
-    elif totals.other_model_names:
-        option = shlex.quote(Settings().option_selecting(totals.other_model_names[0]))
-        yield (
-            f"{counted(totals.other_models, 'request')} came, but none for a selected "
-            f"model. To select yours: --set {option}"
-        )
-    elif totals.unread:
-        requests = counted(totals.unread, "request")
-        yield f"{requests} came, but none could be read; --log FILE says why"
-    elif not report.restarts and not ending.obstacles:
+    yield from report.traffic
+    yield from report.troubles
+    if not (report.traffic or report.restarts or ending.obstacles):
         if cause := _why_nothing_came(report, ending, routing):
             yield f"no request for a model came. {cause}"
         elif not (ending.stays_for or routing.claude.starts_in_background):
@@ -53,23 +40,6 @@ def summary(ending: Ending, routing: Routing) -> Iterator[str]:
     if ending.stays_for:
         names = ", ".join(ending.stays_for)
         yield f"the proxy stays up for what the command left running ({names})"
-
-
-def _of_traffic(totals: Totals) -> Iterator[str]:
-    facts = [counted(totals.requests, "request")]
-    if totals.prompt:
-        facts.append(f"{totals.cached / totals.prompt:.0%} of prompt tokens cached")
-    facts.append(f"{counted(totals.prevented, 'miss', 'misses')} prevented")
-    if totals.saved > 0:
-        facts.append(f"about {totals.saved:,} tokens saved (an estimate)")
-    yield ", ".join(facts)
-    if misses := totals.breaks + totals.provider_misses:
-        yield f"{counted(misses, 'miss', 'misses')} remained; see `stable-tools why`"
-    if totals.failed:
-        requests = counted(totals.failed, "request")
-        yield f"{requests} failed; the last: {totals.last_failure}"
-    if totals.unread:
-        yield f"{counted(totals.unread, 'request')} could not be read; see --log FILE"
 
 
 def _why_nothing_came(report: RunReport, ending: Ending, routing: Routing) -> str:

@@ -13,7 +13,7 @@ from mitmproxy.addonmanager import Loader
 from mitmproxy.flow import Flow
 
 from .. import internals, patches
-from ..log import logger
+from ..log import FOR_THE_USER, logger
 from .private_files import make_private, open_private
 from .reading import for_flow_reader
 from .redaction import redacted, with_redacted_heads
@@ -60,7 +60,8 @@ class Saving:
                 os.truncate(file.name, whole)  # so that it ends with a whole flow
             logger.warning(
                 f"recording stopped: cannot write {file.name} ({error.strerror}). "
-                "Requests are still served"
+                "Requests are still served",
+                extra=FOR_THE_USER,
             )
             return
         if whole >= self._warn_at:
