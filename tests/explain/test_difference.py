@@ -8,7 +8,7 @@ from mitm_stable_tools.explain.difference import (
     Excerpt,
     as_lines,
     changed_lines,
-    made_by_us,
+    every_change,
     since_previous,
 )
 
@@ -138,7 +138,7 @@ def test_our_changes_include_any_field_and_what_we_append():
         metadata={"user_id": "a"},
         thinking={"clear_thinking": False},
     )
-    assert list(as_lines(made_by_us(sent, forwarded))) == [
+    assert list(as_lines(every_change(sent, forwarded))) == [
         "settings",
         '  - metadata: {"user_id":"a b"}',
         '  + metadata: {"user_id":"a"}',
@@ -156,7 +156,7 @@ def test_an_entry_that_we_merged_is_shown_with_the_one_before_it():
     sent = request([*HISTORY, said("system", "Hurry"), *NEXT])
     merged = result("one\ntwo\n<r>\nHurry\n</r>")
     forwarded = request([HISTORY[0], call("wrapper"), merged, *NEXT])
-    assert list(as_lines(made_by_us(sent, forwarded))) == [
+    assert list(as_lines(every_change(sent, forwarded))) == [
         "message 3",
         "  - Read {}",
         "  + wrapper {}",

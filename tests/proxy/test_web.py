@@ -200,6 +200,7 @@ def test_an_old_recording_gets_todays_comments(web):
     web.post("/flows/dump", content=recording.read_bytes()).raise_for_status()
     pinned = [flow for flow in listed(web) if flow["marked"] == "📌"]
     assert pinned
+    assert {flow["marked"] for flow in listed(web)} == {"✅", "📌", "🔴"}
     assert all(flow["comment"].startswith("loaded ") for flow in pinned)
     assert all("+ Tool loaded" in view(web, flow=flow) for flow in pinned)
 
@@ -224,7 +225,7 @@ def test_a_failure_is_shown_in_the_providers_words(web, provider, answer, words)
     post(web.proxy, FIRST)
     assert f"The provider said\n  {words}" in view(web, "response")
     marker, comment = label(web)
-    assert marker == "⚠"
+    assert marker == "🔴"
     assert comment.startswith("failed: ")
 
 
@@ -262,7 +263,7 @@ def test_giving_way_is_said(web, provider):
         body = {**body, "messages": [*body["messages"], *spoiled]}
     latest(web)
     [flow] = [flow for flow in listed(web) if "gave way" in flow["comment"]]
-    assert flow["marked"] == "⚠"
+    assert flow["marked"] == "🔴"
     shown = view(web, flow=flow)
     assert "the wrapper failed twice" in " ".join(shown.split())
     assert f"tools\n  - {WRAPPER}\n  + Cron" in shown
@@ -274,7 +275,7 @@ def test_a_load_that_missed_has_both_markers(web, provider):
     for body in (FIRST, LOADED):
         post(web.proxy, body, key="missed")
     marker, comment = label(web)
-    assert marker == "📌⚠"
+    assert marker == "📌🔴"
     assert comment.startswith("provider missed")
     assert "loaded Cron" in comment
 
@@ -293,7 +294,7 @@ def test_a_copy_and_a_replay_say_what_happened_this_time(web, provider):
     assert label(web) == ("🔁", "replayed; called Cron; 90% cached of 1,000 tokens")
     provider.answer = lambda _: Answer([ERROR], 402)
     replay(web, copy)
-    assert label(web) == ("⚠", "failed: HTTP 402; replayed")
+    assert label(web) == ("🔴", "failed: HTTP 402; replayed")
 
     web.put("/options", json={"stable_tools": False}).raise_for_status()
     try:
@@ -307,8 +308,8 @@ def test_a_copy_and_a_replay_say_what_happened_this_time(web, provider):
     ("events", "mark"),
     [
         (reply(counters=usage(9000, 9000)), "✅"),
-        (reply(counters=usage(9000, 0)), "⚠"),
-        (reply(("c", WRAPPER, "[]"), counters=usage(9000, 9000)), "⚠"),
+        (reply(counters=usage(9000, 0)), "🔴"),
+        (reply(("c", WRAPPER, "[]"), counters=usage(9000, 9000)), "🔴"),
     ],
 )
 def test_a_tick_only_where_all_went_well(web, provider, events, mark):
@@ -358,6 +359,20 @@ def test_replay_revert_replay_sends_the_real_key(web, provider):
         assert json.loads(provider.last_body) == sent
         assert provider.last_headers["authorization"] == f"Bearer {KEY}"
         web.post(f"/flows/{flow['id']}/revert").raise_for_status()
+
+
+def test_the_users_edit_is_not_listed_as_ours(web, provider):
+    sent = forwarded(web.proxy, provider, LOADED, key="edited")
+    flow = latest(web)
+    sent["messages"][1]["content"] = "My own words."
+    edit = {"request": {"content": json.dumps(sent)}}
+    web.put(f"/flows/{flow['id']}", json=edit).raise_for_status()
+    replay(web, flow)
+    assert b"My own words." in provider.last_body
+    ours, _, theirs = view(web).partition("Your edit")
+    assert "+ Tool loaded: Cron" in ours
+    assert "My own words." not in ours
+    assert "+ My own words." in theirs
 
 
 def test_old_flows_are_forgotten(web, provider):

@@ -180,7 +180,7 @@ def _sees_reasoning(
 
 def _changed_places(old: Fingerprint, old_at: int, new: Fingerprint, at: int) -> bool:
     before, after = old[old_at], new[at]
-    if before.content == after.content or before.thread == after.thread:
+    if before.gist == after.gist or before.thread == after.thread:
         return False
     if before.role == after.role == Role.TOOL and before.tokens == after.tokens:
         return not _dropped(old, old_at, new, at)  # on Messages they share one entry

@@ -67,10 +67,10 @@ def since_previous(
     return found
 
 
-def made_by_us(
+def every_change(
     sent: Conversation, forwarded: Conversation, noun: str = "message"
 ) -> list[Difference]:
-    """Every place where the forwarded request differs from the client's."""
+    """Every place where a request differs from an earlier form of itself."""
     texts = chain(
         [_Texts("settings", _all_settings(sent), _all_settings(forwarded))],
         _tools(sent, forwarded, lambda tool: tool.source),

@@ -86,10 +86,6 @@ class Hooks:
 
     error = response
 
-    async def settled(self) -> None:
-        """Returns once every exchange that has ended is counted."""
-        await self._owner.caught_up()
-
     def done(self) -> None:
         if not internals.is_stopping():
             return

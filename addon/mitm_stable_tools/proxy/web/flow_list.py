@@ -11,7 +11,7 @@ from mitmproxy.utils.emoji import emoji
 from ...core.limits import MIB, Unsupported
 from .. import internals
 from ..recording.record import KEY, Record, record_of
-from .labels import Marker, has_outdated_label, label, label_as_copy
+from .labels import Marker, has_outdated_label, label, label_as_copy, renew_marker
 from .view import StableToolsView
 
 _FLOW_OVERHEAD = 32 * 1024  # connections, certificates and headers
@@ -61,6 +61,7 @@ class Web:
             label_as_copy(flow)
         elif has_outdated_label(flow):
             label(flow, record.summary, pending=flow.marked == Marker.PENDING)
+        renew_marker(flow, record.summary)
         internals.flow_list().update([flow])
 
     def _keep(self, flow: http.HTTPFlow) -> None:

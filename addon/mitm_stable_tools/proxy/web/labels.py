@@ -12,14 +12,15 @@ from ...explain.summary import REPLAYED, Summary
 from ...explain.verdict import Cause
 
 _NAMES_SHOWN = 3
+_EARLIER_TROUBLE = (":warning:", ":pushpin::warning:")
 _LOG_LINE_END = re.compile(r"(cached \S+ of \d+ tokens|no token counts)$")
 
 
 class Marker(StrEnum):
     PENDING = ":hourglass:"
-    TROUBLE = ":warning:"
+    TROUBLE = ":red_circle:"
     LOAD = ":pushpin:"
-    LOAD_AND_TROUBLE = ":pushpin::warning:"
+    LOAD_AND_TROUBLE = ":pushpin::red_circle:"
     REPLAYED = ":repeat:"
     COPY = ":clipboard:"
     FINE = ":white_check_mark:"
@@ -39,7 +40,14 @@ def label_as_copy(flow: Flow) -> None:
 
 def has_outdated_label(flow: Flow) -> bool:
     """Recordings 1 and 2 hold the log's line as a comment. A user's own labels stay."""
-    return flow.marked in Marker and bool(_LOG_LINE_END.search(flow.comment))
+    is_ours = flow.marked in Marker or flow.marked in _EARLIER_TROUBLE
+    return is_ours and bool(_LOG_LINE_END.search(flow.comment))
+
+
+def renew_marker(flow: Flow, summary: Summary) -> None:
+    """Earlier releases marked trouble with a sign that browsers draw faintly."""
+    if flow.marked in _EARLIER_TROUBLE and not summary.went_well:
+        flow.marked = _marker(summary, False, flow.is_replay is not None).value
 
 
 def _marker(summary: Summary, pending: bool, replayed: bool) -> Marker:
@@ -95,13 +103,15 @@ def _news(summary: Summary, replayed: bool) -> Iterator[str]:
 def _routine(summary: Summary, pending: bool) -> Iterator[str]:
     if pending:
         yield "waiting for the reply"
-    is_new = summary.verdict == words.title(Cause.NEW)
+    is_new = summary.finding is not None and summary.finding.cause is Cause.NEW
     if is_new:
         yield summary.verdict
     if (usage := summary.usage) and usage.cached is not None and usage.prompt:
-        yield f"{100 * usage.cached // usage.prompt}% cached of {usage.prompt:,} tokens"
+        share = f"{100 * usage.cached // usage.prompt}% cached"
+        corrected = " (corrected)" if summary.corrected else ""
+        yield f"{share} of {usage.prompt:,} tokens{corrected}"
     is_said = is_new or summary.broke or summary.provider_missed
-    if summary.verdict not in ("", REPLAYED) and not is_said:
+    if summary.finding and not is_said:
         yield summary.verdict
 
 

@@ -68,6 +68,7 @@ def _sections(flow: http.HTTPFlow, of_request: bool) -> Iterator[Iterator[str]]:
     yield _wrong_calls(flow, record)
     if of_request:
         yield _our_changes(flow, record)
+        yield _users_edit(flow)
 
 
 def _overview(flow: http.HTTPFlow, summary: Summary) -> Iterator[str]:
@@ -75,7 +76,8 @@ def _overview(flow: http.HTTPFlow, summary: Summary) -> Iterator[str]:
         yield "This copy was never sent. What follows is of its original."
     verdict = summary.verdict
     if flow.marked == Marker.PENDING:
-        verdict = "waiting for the reply"
+        # The page asks for a view again only when the body that it shows has changed.
+        verdict = "waiting for the reply. To refresh, switch to another tab and back."
     gave_way = ""
     if summary.gave_way and not summary.broke:  # else the verdict says it
         gave_way = _giving_way(summary.gave_way)
@@ -113,7 +115,8 @@ def _counted(summary: Summary) -> str:
         return ""
     if usage.cached is None:
         return f"counted {usage.prompt:,} prompt tokens, but not how many were cached"
-    return f"counted {usage.cached:,} of {usage.prompt:,} prompt tokens as cached"
+    counted = f"counted {usage.cached:,} of {usage.prompt:,} prompt tokens as cached"
+    return f"{counted} (as corrected by us)" if summary.corrected else counted
 
 
 def _failure(flow: http.HTTPFlow, record: Record) -> Iterator[str]:
@@ -165,7 +168,33 @@ def _previous(flow: http.HTTPFlow, summary: Summary) -> http.HTTPFlow | None:
 
 
 def _forwarded(flow: http.HTTPFlow) -> Conversation:
-    return read_alone(inflated(flow.request, REQUEST_BYTES), flow.request.path)[1]
+    return _read(_before_edits(flow))
+
+
+def _read(request: http.Request) -> Conversation:
+    return read_alone(inflated(request, REQUEST_BYTES), request.path)[1]
+
+
+def _before_edits(flow: http.HTTPFlow) -> http.Request:
+    """mitmweb backs a flow up before the user's first edit."""
+    backup = flow.get_state()["backup"]
+    if not backup:
+        return flow.request
+    then = backup["metadata"].get(KEY, {}).get("client_request")
+    if then != flow.metadata[KEY]["client_request"]:  # we have rewritten it since
+        return flow.request
+    request: http.Request = http.Request.from_state(backup["request"])
+    return request
+
+
+def _users_edit(flow: http.HTTPFlow) -> Iterator[str]:
+    before = _before_edits(flow)
+    if before.raw_content == flow.request.raw_content:
+        return
+    wire, forwarded = read_alone(inflated(before, REQUEST_BYTES), before.path)
+    yield "Your edit: the request as we forwarded it (-) and as it is now (+)"
+    found = difference.every_change(forwarded, _read(flow.request), wire.noun)
+    yield from difference.as_lines(found)
 
 
 def _call(call: CallReport) -> Iterator[str]:
@@ -212,7 +241,7 @@ def _our_changes(flow: http.HTTPFlow, record: Record) -> Iterator[str]:
         return
     wire, sent = read_alone(record.client_request, flow.request.path)
     yield "What we changed: the client's request (-) and the forwarded one (+)"
-    found = difference.made_by_us(sent, _forwarded(flow), wire.noun)
+    found = difference.every_change(sent, _forwarded(flow), wire.noun)
     yield from difference.as_lines(found)
 
 
