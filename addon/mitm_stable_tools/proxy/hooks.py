@@ -1,5 +1,6 @@
 """mitmproxy's hooks, in the order of a request's life: rewrite, relay, report."""
 
+import asyncio
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -133,10 +134,20 @@ class Hooks:
     def _end(self, flow_id: str, aborted: str) -> None:
         relay = self._relays.pop(flow_id, None)
         provider_reply = relay.finish() if relay else None
-        if handled := self._handled.pop(flow_id, None):
-            outcome = handled.exchange.end(aborted, relay.problem if relay else "")
+        handled = self._handled.pop(flow_id, None)
+        if handled is None:
+            return
+        problem = relay.problem if relay else ""
+
+        def conclude() -> None:
+            outcome = handled.exchange.end(aborted, problem)
             with _only_reporting():
                 self._explain(handled, outcome, provider_reply)
+
+        if flows_are_kept() or internals.is_stopping():
+            conclude()
+        else:  # mitmproxy sends the reply's end only when this hook has returned
+            asyncio.get_running_loop().call_soon(conclude)
 
     def _explain(
         self, handled: _Handled, outcome: Outcome, provider_reply: bytes | None

@@ -66,6 +66,7 @@ class Owner:
 
     async def caught_up(self) -> None:
         """Returns once every exchange that has ended is explained and counted."""
+        await asyncio.sleep(0)  # for a hook's `call_soon`
         await asyncio.wrap_future(self._observe(lambda: None))
 
     def close(self) -> None:
