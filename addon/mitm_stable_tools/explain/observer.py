@@ -186,6 +186,8 @@ def _compare(
         ]
         repeated = new.tokens_ahead_of(length)
         tokens_before = old.tokens
+        if any(each.cause is Cause.REMINDER_MOVED for each in found):  # to the end
+            repeated = max(repeated, min(old.tokens, new.tokens))
 
     sources = [previous] if previous else []
     if not previous or any(change.certain for change in found):

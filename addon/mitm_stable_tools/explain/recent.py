@@ -19,7 +19,7 @@ from .counters import Counts
 from .fingerprint import Fingerprint
 from .verdict import Cause
 
-_MOST_BRANCHES = 2048
+_MOST_BRANCHES = 1024
 _MOST_BYTES = 48 * MIB
 _BRANCHES_A_CONVERSATION = 16
 # Each start reads them all, so only this many outlive the hours that a cache lasts.
