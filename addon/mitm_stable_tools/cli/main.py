@@ -1,8 +1,9 @@
 import io
 import sys
-from importlib import import_module
 
 import click
+
+from .importing import import_quickly
 
 # Each command, and the module that defines it under that name.
 _COMMANDS = {
@@ -26,7 +27,7 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
         if name not in _COMMANDS:
             return None
-        module = import_module(_COMMANDS[name], __package__)
+        module = import_quickly(f"{__package__}{_COMMANDS[name]}")
         command: click.Command = getattr(module, name)
         return command
 

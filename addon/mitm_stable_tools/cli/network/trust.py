@@ -47,10 +47,10 @@ def identity_of(environment: Environment) -> list[str]:
 
 def client_variables(environment: Environment, confdir: Path) -> dict[str, str]:
     """Each adds our CA to what its readers trusted before."""
-    ca = _ensure_ca(confdir)
+    ca, usual = _ensure_ca(confdir), _usual_roots(environment)
     variables = {ADDS: node_bundle(environment, confdir)}
     for name in _REPLACE:
-        before = _read(environment.get(name, "")) or _usual_roots(environment)
+        before = _read(environment.get(name, "")) or usual
         variables[name] = _bundle(confdir, before, ca)
     return variables
 
