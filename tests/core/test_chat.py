@@ -69,6 +69,13 @@ def test_a_load_is_announced_in_its_result(rewrite, query, stand_in):
     assert "defer_loading" not in json.dumps(after)
 
 
+def test_a_name_that_a_translator_shortened_is_still_that_searchs(rewrite):
+    history = [system(), user(), *search("s1", "select:Cron_of_great_length")]
+    after = rewrite(request(history, [*BASE, tool("Cron_of_6aca")]))
+    assert after["messages"][-1]["role"] == "tool"
+    assert last_text(after).startswith("Tool loaded: Cron_of_6aca")
+
+
 def test_parallel_searches_each_get_their_own_definition(rewrite):
     calls = calling(
         ("a", "ToolSearch", {"query": "select:A"}),
@@ -182,7 +189,8 @@ def test_a_message_may_change_form_between_requests(rewrite):
     after = rewrite(
         request([system(), user(), said(), user("more"), said(), user()], CRON)
     )
-    assert after["messages"][3]["content"] == last_text(before)[0]["text"]
+    assert "Does Cron." in last_text(before)
+    assert after["messages"][4] == before["messages"][4]
 
 
 def test_a_retry_with_other_tools_still_only_appends(rewrite):

@@ -1,6 +1,7 @@
 """Where the wrapper cannot work, loaded tools are declared natively."""
 
 import json
+import time
 
 import pytest
 
@@ -41,10 +42,10 @@ SEARCH_AGAIN = [("c", "ToolSearch", '{"query":"select:Cron"}')]
 class Agent:
     """It has loaded Cron. Each step is a request, which the model answers as given."""
 
-    def __init__(self, dialect, path=None):
+    def __init__(self, dialect, path=None, rewrite=None, opening="hello"):
         self.dialect = dialect
-        self.rewrite = Rewriting(path)
-        self.history = [system(), user()]
+        self.rewrite = rewrite or Rewriting(path)
+        self.history = [system(), user(opening)]
         self.tools = list(BASE)
         self.step(OTHER_TOOL)
         self.load(CRON)
@@ -89,11 +90,9 @@ def test_two_failures_in_a_row_list_the_tool_from_then_on(dialect, failure):
 
 
 @pytest.mark.parametrize(
-    ("between", "gives_way"), [(GOOD, False), (OTHER_TOOL, False), (SEARCH_AGAIN, True)]
+    ("between", "gives_way"), [(GOOD, False), (OTHER_TOOL, True), (SEARCH_AGAIN, True)]
 )
-def test_a_call_that_succeeds_ends_the_run_but_a_search_does_not(
-    dialect, between, gives_way
-):
+def test_only_a_good_wrapper_call_ends_the_run(dialect, between, gives_way):
     agent = Agent(dialect)
     for calls in (EMPTY, between, EMPTY):
         agent.step(calls)
@@ -174,11 +173,76 @@ def test_afterwards_loads_are_native_and_all_else_stays_stable(dialect):
     assert dialect.calls(agent.last.received)[0][1] == "Cron"
 
 
-def test_another_conversation_still_gets_the_wrapper(dialect):
-    agent = Agent(dialect)
-    for calls in (EMPTY, EMPTY, OTHER_TOOL):
+def has_wrapper(rewrite, dialect, opening, replies):
+    """Whether a new conversation starts with it. The model then answers as given."""
+    agent = Agent(dialect, rewrite=rewrite, opening=opening)
+    started_with_it = WRAPPER in json.dumps(agent.last.forwarded)
+    for calls in (*replies, OTHER_TOOL):
         agent.step(calls)
-    other = agent.rewrite(
-        dialect.request(request([system(), user("Other.")], agent.tools))
-    )
-    assert WRAPPER in json.dumps(other["tools"])
+    return started_with_it
+
+
+def test_two_conversations_in_a_row_pause_the_wrapper_for_a_day(dialect, monkeypatch):
+    rewrite = Rewriting()
+    spoiled = [EMPTY, EMPTY]
+    days = [spoiled, [GOOD], spoiled, spoiled, []]
+    found = [has_wrapper(rewrite, dialect, str(n), day) for n, day in enumerate(days)]
+    assert found == [True, True, True, True, False]
+
+    first = dialect.request(request([user("Other.")]))
+    assert "for a day" in rewrite.outcome(first).advice
+    assert WRAPPER in json.dumps(rewrite(first, account="another key"))
+    assert WRAPPER in json.dumps(rewrite({**first, "model": "glm-5.3"}))
+    tomorrow = time.time() + 86401
+    monkeypatch.setattr(time, "time", lambda: tomorrow)
+    assert has_wrapper(rewrite, dialect, "Tomorrow.", [])
+
+
+def test_it_is_said_once_though_that_request_has_to_be_retried(dialect):
+    agent = Agent(dialect)
+    for calls in (EMPTY, EMPTY):
+        agent.step(calls)
+    body = dialect.request(request(agent.history, agent.tools), ["Cron"])
+    tries = [agent.rewrite.exchange(body, [], 503).rewrite for _ in range(2)]
+    assert [bool(each.gave_way) for each in tries] == [True, False]
+    assert tries[0].body == tries[1].body
+
+
+@pytest.mark.parametrize(
+    ("arguments", "fault"),
+    [
+        ({"title": "x"}, "no name"),
+        ({"name": "Cron", "arguments": [1]}, "the arguments are no object"),
+    ],
+)
+def test_the_result_of_an_unreadable_call_says_what_was_wrong(
+    dialect, arguments, fault
+):
+    agent = Agent(dialect)
+    agent.history += [calling(("w", WRAPPER, arguments)), result("w", "No such tool.")]
+    agent.step(GOOD)
+    role, text = said_then = agent.prompt[-1]
+    assert (role, text.startswith("No such tool.\n\n")) == ("tool", True)
+    assert f"could not be read: {fault}." in text
+    agent.step(GOOD)
+    assert said_then in agent.prompt
+
+
+@pytest.mark.parametrize("always", [False, True])
+def test_a_small_model_gets_all_but_the_wrapper_unless_it_is_asked_for(dialect, always):
+    rewrite = Rewriting(always=always)
+    history = [
+        system(),
+        user(),
+        *search("s", "select:Cron"),
+        said(),
+        user(),
+        system("P."),
+    ]
+    for length, tools in ((2, BASE), (None, [*BASE, CRON])):
+        body = request(history[:length], tools, "deepseek-r1-distill-qwen-7b")
+        outcome = rewrite.outcome(dialect.request(body, ["Cron"]))
+    listed, prompt = dialect.prompt(json.loads(outcome.body))
+    assert listed[-1]["name"] == (WRAPPER if always else "Cron")
+    assert prompt[-1][0] == "user"
+    assert ("stable_tools_always=true" in outcome.advice) is not always

@@ -1,7 +1,6 @@
 """What we change depends on the host and the wire, not on the model's name."""
 
 import json
-from itertools import product
 
 import pytest
 
@@ -42,27 +41,6 @@ def text_part(text, **more):
 
 
 @pytest.mark.parametrize(
-    ("dialect", "tools"),
-    [
-        *product(dialects.ALL, [PLAIN, BASE, [*PLAIN, tool("tool_call")]]),
-        *product(dialects.WRAPPING, [[]]),
-    ],
-)
-@pytest.mark.parametrize("model", ["glm-5.3", "deepseek-flash"])
-def test_at_a_gateway_later_system_messages_stay_where_they_are(dialect, tools, model):
-    history = [system(), user(), system("One."), *STEP, system("Two."), system("3.")]
-    body = dialect.request(request([*history, said(), user("on")], tools, model))
-    prompt = dialect.prompt(Rewriting()(body))[1][1:]
-    assert [(role, text) for role, text in prompt if role != "call" and text] == [
-        ("user", "hello"),
-        ("user", reminder("One.")),
-        ("tool", f"ran\n\n{reminder('Two.')}\n\n{reminder('3.')}"),
-        ("assistant", "Done."),
-        ("user", "on"),
-    ]
-
-
-@pytest.mark.parametrize(
     ("host", "dialect", "model", "is_changed"),
     [
         (DEEPSEEK, Messages, PRO, False),
@@ -93,27 +71,6 @@ def test_a_developer_message_is_at_risk_only_at_a_translator(host, dialect, is_c
     body = dialect.request(request([system(), user()], PLAIN, PRO))
     body["input"].append({"role": "developer", "content": "Plan."})
     assert (Rewriting(host=host)(body) is not body) is is_changed
-
-
-@pytest.mark.parametrize("dialect", [Chat, Messages], ids=lambda each: each.name)
-def test_a_joined_message_keeps_its_cache_mark(dialect):
-    body = dialect.request(request([system(), user(), *STEP], PLAIN))
-    body["messages"].append(system([text_part("Plan.", **MARK)]))
-    last = Rewriting()(body)["messages"][-1]["content"][-1]
-    assert (last["cache_control"], "Plan." in str(last)) == (
-        MARK["cache_control"],
-        True,
-    )
-
-
-def test_a_system_message_between_a_call_and_its_result_joins_that_result():
-    body = Responses.request(
-        request([user(), STEP[0], system("Plan."), STEP[1]], PLAIN)
-    )
-    assert Responses.prompt(Rewriting()(body))[1][-2:] == [
-        ("call", "A {}"),
-        ("tool", f"ran\n\n{reminder('Plan.')}"),
-    ]
 
 
 def test_a_system_message_with_an_image_loses_nothing():
@@ -331,3 +288,21 @@ def test_a_system_message_stays_behind_the_users_words_beside_a_result():
     body = Messages.request(request([user(), *STEP, system("Plan.")], PLAIN))
     body["messages"][-2]["content"].append(text_part("Stop."))
     assert Messages.prompt(Rewriting()(body))[1][-1] == ("user", reminder("Plan."))
+
+
+@pytest.mark.parametrize(
+    ("host", "sent", "changed"),
+    [
+        (
+            "gateway",
+            "a-1, advanced-tool-use-2025-11-20,b-2",
+            {"anthropic-beta": "a-1,b-2"},
+        ),
+        ("gateway", "advanced-tool-use-2026-01-01", {"anthropic-beta": ""}),
+        ("gateway", "a-1, b-2", {}),
+        (DEEPSEEK, "advanced-tool-use-2025-11-20", {}),
+    ],
+)
+def test_the_deferral_beta_goes_only_where_no_tool_is_deferred(host, sent, changed):
+    outcome = Rewriting(host=host).outcome(Messages.request(LOADED, ["Cron"]))
+    assert outcome.changed_headers({"anthropic-beta": sent}) == changed

@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from mitm_stable_tools.core.limits import PINNED_LINES
 from tests.support import dialects
 from tests.support.rewriting import Rewriting, assert_extends, assert_nothing_hidden
 from tests.support.wire import (
@@ -44,8 +43,8 @@ CASES = {
         request([system("A.\n\nPlan mode."), user(), *TURN], PLAIN),
     ],
     "pin_system": [
-        request([system("A.\n3 May"), user()], PLAIN),
-        request([system("A.\n4 May"), user(), *TURN], PLAIN),
+        request([system("A.\nPush."), user()], PLAIN),
+        request([system("A.\nPull."), user(), *TURN], PLAIN),
     ],
     "hold_tools": [
         request([system(), user()], PLAIN),
@@ -65,7 +64,7 @@ def test_an_option_acts_says_so_and_can_be_turned_off(dialect, option):
     on = Rewriting(**{option: True})
     on.verdict(first)
     assert on.sentence(second) == "prefix intact"
-    assert on.diagnosis.rewrite.options_used == [option]
+    assert on.summary.acted == [option]
     off = Rewriting(**{option: False})
     assert (off(first), off(second)) == (first, second)
 
@@ -119,47 +118,6 @@ def test_with_no_search_only_the_first_added_tool_costs_a_miss():
     assert (names(first), names(second)) == (["A"], ["A", "B", WRAPPER])
     assert_extends(second, third)
     assert_nothing_hidden(bodies[2], third)
-
-
-def test_an_edited_prompt_is_told_as_lines_added_and_removed(tmp_path):
-    rewrite = Rewriting(tmp_path / "ledger", pin_system=True)
-    rewrite(request([system("# Git\nclean\nBe brief."), user()], PLAIN))
-    after = rewrite(request([system("# Git\nclean\nM a.py"), user(), *TURN], PLAIN))
-    assert after["messages"][0] == system("# Git\nclean\nBe brief.")
-    told = after["messages"][-1]["content"]
-    assert "no longer in force:\nBe brief.\n\nAdded in its place:\nM a.py\n" in told
-
-
-@pytest.mark.parametrize(("pins", "stored"), [(False, False), (True, True)])
-def test_only_pinning_stores_prompt_text(tmp_path, pins, stored):
-    rewrite = Rewriting(tmp_path / "ledger", pin_system=pins)
-    for turns, prompt in enumerate(["Private one.", "Private one.\nPrivate two."]):
-        rewrite.verdict(request([system(prompt), user("Private"), *TURN * turns]))
-    rewrite.ledger.close()
-    assert (b"Private" in (tmp_path / "ledger").read_bytes()) is stored
-
-
-def test_a_prompt_past_the_limit_is_not_pinned():
-    rewrite = Rewriting(pin_system=True)
-    for turns in range(2):
-        body = request(
-            [system(f"{turns}\n" * (PINNED_LINES + 1)), user(), *TURN * turns], PLAIN
-        )
-        assert rewrite(body) is body
-
-
-def test_a_longer_prompt_with_another_start_is_no_growth():
-    rewrite = Rewriting()
-    rewrite(request([system("You may push."), user()], PLAIN))
-    body = request([system("Do not push!!\nPlan mode."), user(), *TURN], PLAIN)
-    assert rewrite(body) is body
-
-
-def test_text_that_runs_on_within_a_line_is_no_growth():
-    rewrite = Rewriting()
-    rewrite(request([system("You may push"), user()], PLAIN))
-    body = request([system("You may push nothing."), user(), *TURN], PLAIN)
-    assert rewrite(body) is body
 
 
 @pytest.mark.parametrize(
@@ -258,3 +216,60 @@ def test_the_wrapper_is_never_a_129th_tool(model, refused):
 def test_strict_tools_are_not_mixed_with_the_wrapper():
     body = request([user()], [tool("ToolSearch", strict=True)])
     assert "every tool is strict" in Rewriting().outcome(body).refusal
+
+
+@each_wire
+@pytest.mark.parametrize("tools", [BASE, PLAIN])
+@pytest.mark.parametrize(
+    ("change", "is_reordered"),
+    [({}, True), ({"account": "other"}, False), ({"model": "glm-5.3"}, False)],
+)
+def test_a_new_conversation_gets_its_tools_in_the_cached_order(
+    dialect, tools, change, is_reordered
+):
+    rewrite = Rewriting()
+    first, _ = dialect.prompt(rewrite(dialect.request(request([user()], tools))))
+    model = change.get("model", "deepseek-flash")
+    second = dialect.request(request([user("Other.")], tools[::-1], model))
+    listed, _ = dialect.prompt(rewrite(second, change.get("account", "key")))
+    assert (listed == first) is is_reordered
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "is_same"),
+    [
+        ({"required": ["a", "b"]}, {"required": ["b", "a"]}, True),
+        ({"enum": [1, "]", None]}, {"enum": [None, 1, "]"]}, True),
+        ({"type": ["string", "null"]}, {"type": ["null", "string"]}, True),
+        ({"enum": ["a,b", "c,d"]}, {"enum": ["a,d", "c,b"]}, False),
+        ({"enum": [[1, 2]]}, {"enum": [[2, 1]]}, False),
+        ({"default": ["a", "b"]}, {"default": ["b", "a"]}, False),
+        ({"title": '"enum":[1,2]'}, {"title": '"enum":[2,1]'}, False),
+    ],
+)
+def test_order_that_means_nothing_is_no_change(one, other, is_same):
+    def having(schema):
+        function = {"name": "A", "parameters": {"properties": {"x": schema}}}
+        return [{"type": "function", "function": function}]
+
+    rewrite = Rewriting()
+    rewrite(request([user()], having(one)))
+    outcome = rewrite.outcome(request([user(), *TURN], having(other)))
+    assert outcome.announced == ([] if is_same else ["A"])
+
+
+@each_wire
+@pytest.mark.parametrize(("prompt_tokens", "restarts_at"), [(0, 3), (20_000, 7)])
+def test_outdated_text_is_bounded_by_the_prompts_size(
+    dialect, prompt_tokens, restarts_at
+):
+    rewrite = Rewriting()
+    restarts = []
+    for turns in range(restarts_at + 2):
+        tools = [tool("A", f"{'word' * 750} {turns}")]
+        history = [system("word" * prompt_tokens), user(), *TURN * turns]
+        outcome = rewrite.outcome(dialect.request(request(history, tools)))
+        if outcome.started_again:
+            restarts.append(turns)
+            assert outcome.body is None
+    assert restarts == [restarts_at]

@@ -5,6 +5,7 @@ import uuid
 
 import pytest
 
+from mitm_stable_tools.core.request.entry import is_random_id
 from tests.support import dialects
 from tests.support.rewriting import Rewriting
 from tests.support.wire import (
@@ -145,9 +146,64 @@ def test_a_refusal_for_another_reason_costs_no_miss(dialect):
     rewrite = Rewriting()
     rewrite(dialect.request(FIRST))
     before = rewrite(dialect.request(LOADED, ["Cron"]))
-    for body in (LOADED, {**LOADED, "messages": LOADED["messages"] + TURN}):
-        rewrite.exchange(dialect.request(body, ["Cron"]), ERROR, 400)
-    assert_grew(dialect, before, rewrite(dialect.request(body, ["Cron"])))
+    body = dialect.request({**LOADED, "messages": LOADED["messages"] + TURN}, ["Cron"])
+    rewrite.exchange(body, ERROR, 400)
+    assert_grew(dialect, before, rewrite(body))
+
+
+@each_wire
+@pytest.mark.parametrize("is_accepted", [True, False])
+def test_after_two_refusals_the_clients_own_bytes_show_whose_fault_it_is(
+    dialect, is_accepted
+):
+    rewrite = Rewriting()
+    history = [system(), user()]
+    is_own = []
+    for reply in (None, None, dialect.reply() if is_accepted else None):
+        history.append(user("Again."))
+        body = dialect.request(request(history))
+        exchange = rewrite.exchange(body, reply or ERROR, 200 if reply else 400)
+        is_own.append(exchange.body is None)
+    assert is_own == [False, False, True]
+    later = rewrite.outcome(dialect.request(request([*history, *step()])))
+    assert (later.body is None, "stay out" in later.refusal) == (is_accepted,) * 2
+    assert rewrite.outcome(dialect.request(request([user("Other.")]))).body
+
+
+@pytest.mark.parametrize(
+    ("error", "is_refusal"),
+    [
+        ({"type": "overloaded_error", "message": "Overloaded"}, False),
+        ({"code": 503, "message": "No."}, False),
+        ({"code": "1302", "message": "Rate limit reached"}, False),
+        ({"message": "Please try again later."}, False),
+        ({"type": "invalid_request_error", "message": "bad `timeout` schema"}, True),
+        ({"message": "Something else."}, True),
+    ],
+)
+def test_an_outage_under_status_200_is_no_refusal(error, is_refusal):
+    reply = [json.dumps({"error": error}).encode()]
+    assert Rewriting().exchange(FIRST, reply).reply.is_refusal() is is_refusal
+
+
+@pytest.mark.parametrize(
+    "call_id",
+    """call_0 call_0000000001 call_1234567890 call_00000000000a functions.ToolSearch:12
+    ToolSearch0001 chatcmpl-tool-000000000000000000000017 toolcall12 call0123456789
+    """.split(),  # noqa: SIM905
+)
+def test_counted_ids_do_not_pass_for_random(call_id):
+    assert not is_random_id(call_id)
+
+
+@pytest.mark.parametrize(
+    "call_id",
+    """call_3fa85f645717 toolu_01A09q90qw90lq917835lq9 call_-8123456789012345678
+    call_00_kQxVzPbTmWnRcYdHsJfLgAeU call_3fa85f64-5717-4562-b3fc-2c963f66afa6
+    """.split(),  # noqa: SIM905
+)
+def test_a_providers_ids_do(call_id):
+    assert is_random_id(call_id)
 
 
 def requiring_a_call(dialect, body):
@@ -258,15 +314,6 @@ def test_a_signed_body_is_left_whole(dialect):
 
 
 @each_wire
-def test_ids_that_a_server_only_counts_prove_nothing(dialect):
-    rewrite = Rewriting()
-    history = [user("hi"), calling(("call_0", "A", {})), result("call_0", "ran")]
-    rewrite(dialect.request(request([system("One."), *history], [*PLAIN, PRIVATE])))
-    second = dialect.request(request([system("Two."), *history, *TURN], PLAIN))
-    assert rewrite(second) is second
-
-
-@each_wire
 def test_a_pinned_prompt_never_reaches_a_project_whose_prompt_is_much_alike(dialect):
     rewrite = Rewriting(pin_system=True)
     rewrite(dialect.request(request([system("A\nB\nIn /private"), user("hi")])))
@@ -287,7 +334,7 @@ def test_a_refusal_is_forgotten_once_a_request_is_accepted(dialect):
     history = [system(), user(), *step()]
     rewrite(dialect.request(request(history, PLAIN)))
     rewrite.exchange(dialect.request(request(history + TURN, PLAIN)), ERROR, 400)
-    rewrite(dialect.request(request(history + TURN, PLAIN)))
+    rewrite.exchange(dialect.request(request(history + TURN, PLAIN)), dialect.reply())
     after = rewrite(dialect.request(request(history + TURN * 2, PLAIN[:1])))
     assert listed(dialect, after) == ["A", "B"]
 

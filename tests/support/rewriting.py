@@ -28,7 +28,8 @@ class Rewriting:
     def __init__(self, path=None, host="gateway.invalid", prefix="", **settings):
         self.ledger = Ledger(path)
         self.settings = Settings(**settings)
-        self.session = Session(self.ledger)
+        fingerprints = path and path.with_name(f"{path.name}-fingerprints")
+        self.session = Session(self.ledger, fingerprints=fingerprints)
         self._host = host
         self._prefix = prefix
 
@@ -62,11 +63,11 @@ class Rewriting:
 
     def verdict(self, body, usage=None, upstream="", now=0):
         exchange = self.begin(body, now=now)
-        self.diagnosis = exchange.diagnosis
         exchange.answered(200)
         exchange.reply.failure = lambda: ""
         exchange.reply.counters = lambda: (usage, upstream)
-        return exchange.end(now=now).finding
+        self.summary = exchange.end(now=now)
+        return self.summary.finding
 
     def sentence(self, *arguments, **options):
         return words.sentence(self.verdict(*arguments, **options))
@@ -81,15 +82,18 @@ def assert_extends(before, after):
 def believed_tools(listed, texts):
     """What a model that reads the prompt from the top believes it can call."""
     known = dict(listed)
+    last_defined = {}
     for text in texts:
         lines = text.split("\n")
         for line, following in zip(lines, [*lines[1:], ""], strict=True):
             kind, _, rest = line.partition(": ")
             if kind == "Tool loaded" and following.startswith("{"):
-                known[rest] = json.loads(following)
+                known[rest] = last_defined[rest] = json.loads(following)
             elif kind == "Tool restored":
                 name = rest.partition(". ")[0]
-                known[name] = listed[name]
+                known[name] = (listed if "first defined" in rest else last_defined)[
+                    name
+                ]
             elif kind == "Tool removed":
                 for name in rest.partition(". ")[0].split(", "):
                     del known[name]

@@ -22,10 +22,10 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import partial
 
+from .follow_up import FollowUp
 from .ledger.ledger import Ledger
 from .limits import REQUEST_BYTES, Unsupported, over
-from .plan.filing import Filing
-from .plan.planner import rewrite
+from .plan.planner import Planner
 from .plan.rewrite import ClientRequest, Rewrite
 from .providers import Route, model_at
 from .reply.format import Unwrapping
@@ -67,6 +67,7 @@ class Session:
         self._ledger = ledger or Ledger()
         self._schedule = schedule
         self._reader = Reader()
+        self._planner = Planner(self._ledger)
 
     def begin(self, route: Route, body: bytes, settings: Settings) -> "Exchange | None":
         """Raises Unselected, or Unsupported for a body that cannot be read."""
@@ -78,8 +79,10 @@ class Session:
                 request.model, clears_thinking=self._clears_thinking
             )
         self._ledger.begin()
-        rewritten, filing = rewrite(request, self._ledger)
-        return Exchange(rewritten, filing, self._schedule)
+        planned = self._planner.plan(request)
+        return Exchange(
+            planned.rewrite, FollowUp(self._ledger, planned), self._schedule
+        )
 
     def close(self) -> None:
         self._ledger.close()
@@ -147,34 +150,31 @@ class Exchange(BareExchange):
     """One request of a session. Only a success is remembered as accepted."""
 
     def __init__(
-        self, rewritten: Rewrite, filing: Filing | None, schedule: Schedule
+        self, rewritten: Rewrite, follow_up: FollowUp, schedule: Schedule
     ) -> None:
         self.rewrite = rewritten
         self.body = rewritten.body  # to forward. None: the client's own bytes.
-        self._filing = filing
+        self._follow_up = follow_up
         self._schedule = schedule
         super().__init__(_reply_to(rewritten))
 
     def answered(self, status: int) -> None:
         super().answered(status)
-        if self._stage is Stage.ACCEPTED and self._filing:
-            self._schedule(self._filing.accept)
+        if self._stage is Stage.ACCEPTED:
+            self._schedule(self._follow_up.answer_began)
 
     def end(self, aborted: str = "", problem: str = "") -> Outcome:
         outcome = super().end(aborted, problem)
-        if self._filing:
-            self._settle(self._filing, outcome)
-        return outcome
-
-    def _settle(self, filing: Filing, outcome: Outcome) -> None:
+        follow_up = self._follow_up
         if self._stage is not Stage.ACCEPTED:
-            self._schedule(partial(filing.take_back, self._status in _REFUSALS))
-        elif outcome.failed and self.reply.is_refusal():
+            self._schedule(partial(follow_up.not_accepted, self._status in _REFUSALS))
+        elif not outcome.failed:
+            check = follow_up.check_wrapper(self.reply, outcome.calls)
+            self._schedule(partial(follow_up.answered, check, bool(outcome.calls)))
+        elif self.reply.is_refusal():
             # A gateway that has already answered 200 can only put it in the body.
-            self._schedule(partial(filing.take_back, was_refused=True))
-        else:
-            failures = filing.failures_after(self.reply)
-            self._schedule(partial(filing.save_failures, failures))
+            self._schedule(partial(follow_up.not_accepted, was_refused=True))
+        return outcome
 
 
 def resend(path: str, client_request: bytes) -> BareExchange:

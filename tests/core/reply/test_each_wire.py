@@ -139,7 +139,7 @@ def test_a_long_stream_forgets_its_text_but_no_counter_or_error(dialect, monkeyp
     for event in [first, reply.format.error_event("Busy"), *rest]:
         reply.feed(event)
     assert (reply.counters()[0].prompt, reply.provider_words()) == (70, "Busy")
-    assert len(reply._reader._kept.events()) < 30 < len(rest)
+    assert len(reply._reader._recent.events()) < 30 < len(rest)
 
 
 @each_wire

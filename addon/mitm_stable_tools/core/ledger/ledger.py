@@ -9,6 +9,7 @@ from ..limits import LEDGER_BYTES, LEDGER_MEMORY_BYTES
 from . import store
 from .database import Database, connect
 from .plan import Plan
+from .setbacks import Setbacks
 from .store import Found, Place
 
 FILE_NAME = store.FORMAT.file_name
@@ -58,15 +59,12 @@ class Ledger:
     def replace(self, place: Place, plan: Plan) -> None:
         self._write(lambda db: store.replace(db, place, plan))
 
-    def accepted(self, conversation: str) -> bytes | None:
-        """Its last accepted request's fingerprint, for diagnosis after a restart."""
-        if not self._disk:
-            return None
-        return self._disk.read(lambda db: store.accepted(db, conversation), None)
+    def setbacks(self, names: list[str]) -> dict[str, Setbacks]:
+        rows = sorted(self._read(lambda db: store.setbacks(db, names)))
+        return {name: Setbacks.model_validate_json(body) for _, name, body in rows}
 
-    def save_accepted(self, fingerprints: dict[str, bytes]) -> None:
-        if self._disk:
-            self._disk.write(lambda db: store.save_accepted(db, fingerprints))
+    def save_setbacks(self, names: list[str], setbacks: Setbacks) -> None:
+        self._write(lambda db: store.save_setbacks(db, names, setbacks))
 
     def _read[T](self, query: Callable[[Connection], list[T]]) -> list[T]:
         found = query(self._memory) if self._memory else []

@@ -9,10 +9,12 @@ from sqlite3 import Connection
 from typing import NamedTuple
 
 from ..jsontext import digest, dumps, loads
-from ..limits import FINGERPRINTS, LEDGER_BYTES, LEDGER_DAYS
+from ..limits import LEDGER_BYTES, LEDGER_DAYS
 from .database import Damaged, Format
 from .plan import Plan
+from .setbacks import Setbacks
 
+_DAY = 86400
 # However old they look, since the clock may be wrong.
 _ENTRIES_ALWAYS_KEPT = 1000
 _SCHEMA = """
@@ -32,8 +34,8 @@ CREATE TRIGGER IF NOT EXISTS sweep AFTER DELETE ON entries BEGIN
     DELETE FROM texts WHERE digest = old.plan
         AND NOT EXISTS (SELECT 1 FROM entries WHERE plan = old.plan);
 END;
-CREATE TABLE IF NOT EXISTS accepted (
-    id INTEGER PRIMARY KEY, conversation TEXT UNIQUE, fingerprint BLOB NOT NULL
+CREATE TABLE IF NOT EXISTS setbacks (
+    name TEXT PRIMARY KEY, time REAL NOT NULL, body TEXT NOT NULL
 );
 """
 
@@ -55,18 +57,14 @@ def tidy(db: Connection, limit: int = LEDGER_BYTES) -> None:
     db.execute(
         """DELETE FROM entries
         WHERE time < ? AND id <= (SELECT max(id) FROM entries) - ?""",
-        (time.time() - LEDGER_DAYS * 86400, _ENTRIES_ALWAYS_KEPT),
+        (time.time() - LEDGER_DAYS * _DAY, _ENTRIES_ALWAYS_KEPT),
     )
-    db.execute(
-        """DELETE FROM accepted WHERE id <=
-        (SELECT id FROM accepted ORDER BY id DESC LIMIT 1 OFFSET ?)""",
-        (FINGERPRINTS,),
-    )
+    db.execute("DELETE FROM setbacks WHERE time < ?", (time.time() - _DAY,))
     while _size(db) > limit and _drop_oldest(db):
         pass
 
 
-# Formats 1 and 2 could hold a hosted tool's token, and words that we no longer send.
+# Earlier formats hold words that we no longer send, and may hold a hosted tool's token.
 FORMAT = Format(
     title="ledger",
     file_name="stable-tools-ledger.sqlite3",
@@ -74,7 +72,7 @@ FORMAT = Format(
     migrations=(_SCHEMA,),
     tidy=tidy,
     consequence="going on from memory, so an open conversation may miss once",
-    discards_up_to=2,
+    discards_up_to=3,
 )
 
 
@@ -111,7 +109,7 @@ def _checked(expected: str, body: object) -> bytes:
 
 
 def add(db: Connection, place: Place, plan: Plan) -> None:
-    texts = [plan.catalog.text, dumps(plan.model_dump())]
+    texts = [plan.catalog.text, dumps(plan.model_dump(exclude_defaults=True))]
     digests = list(map(digest, texts))
     db.executemany(
         "INSERT OR IGNORE INTO texts VALUES (?, ?)", zip(digests, texts, strict=True)
@@ -147,13 +145,15 @@ def _size(db: Connection) -> int:
     return int((pages - free) * db.execute("PRAGMA page_size").fetchone()[0])
 
 
-def accepted(db: Connection, conversation: str) -> bytes | None:
-    query = "SELECT fingerprint FROM accepted WHERE conversation = ?"
-    row = db.execute(query, (conversation,)).fetchone()
-    return bytes(row[0]) if row else None
-
-
-def save_accepted(db: Connection, fingerprints: dict[str, bytes]) -> None:
-    db.executemany(
-        "INSERT OR REPLACE INTO accepted VALUES (NULL, ?, ?)", fingerprints.items()
+def setbacks(db: Connection, names: list[str]) -> list[tuple[float, str, str]]:
+    """The time, name and JSON of each that is less than a day old."""
+    places = ",".join("?" * len(names))
+    query = (
+        f"SELECT time, name, body FROM setbacks WHERE name IN ({places}) AND time > ?"
     )
+    return db.execute(query, (*names, time.time() - _DAY)).fetchall()
+
+
+def save_setbacks(db: Connection, names: list[str], saved: Setbacks) -> None:
+    rows = [(name, time.time(), saved.model_dump_json()) for name in names]
+    db.executemany("INSERT OR REPLACE INTO setbacks VALUES (?, ?, ?)", rows)

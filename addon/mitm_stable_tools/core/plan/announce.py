@@ -1,30 +1,21 @@
 """Tells the model of new, changed and removed tools, in the same way on every wire.
 
-What changed is found by comparing digests, never by reading prose. It is said in the
-result of the search that caused it, else at the end of the history.
+What changed is found by comparing digests, never by reading prose. A tool that a search
+loaded is defined in that search's result. All else is a notice, at the history's end.
 """
 
-import math
-from bisect import bisect_left
-from functools import lru_cache
-
-from ..jsontext import digest, dumps, loads, spell
+from ..jsontext import spell
 from ..ledger.plan import Remark
-from ..request.entry import REMINDER_TAGS
-from ..request.tools import WRAPPER
-from ..wires.wire import Edit
 from . import wording
 from .draft import Draft
 from .searches import Search
 
 
-def announce(draft: Draft, usable: dict[str, str], since: int) -> None:
-    """Extends the plan to this request, whose `usable` tools have these digests.
-
-    The plan has already answered the searches ahead of the entry `since`.
-    """
+def announce(draft: Draft, usable: dict[str, str]) -> None:
+    """Extends the plan to this request, whose `usable` tools have these digests."""
     searches = []
-    if draft.plan.answers_searches:
+    if draft.answers_searches:
+        since = 0 if draft.has_new_catalog else draft.seen
         searches = [search for search in draft.request.searches if search.at >= since]
     if searches or usable != draft.plan.usable:
         _Announcement(draft, usable, searches).write()
@@ -40,130 +31,99 @@ class _Announcement:
         self._declares = draft.request.wire.declares_in_history
         self._usable = usable
         self._searches = searches
-        self._loads = [search for search in searches if search.loaded]
         self._fresh = [name for name in usable if plan.usable.get(name) != usable[name]]
         self._gone = [name for name in plan.usable if name not in usable]
         self._defined = dict.fromkeys(self._fresh)  # in this request, in order
+        self._last_told = {each.tool: each.digest for each in plan.remarks}
         # The tools that the provider itself knows, which are called directly.
-        self._direct = dict(plan.catalog.digests)
-        for _, name, definition in plan.appended:
-            self._direct[name] = digest(
-                dumps(loads(definition.encode()), sort_keys=True)
-            )
+        self._direct = plan.catalog.digests | {
+            each.tool: each.digest for each in plan.remarks if each.is_declaration
+        }
 
     def write(self) -> None:
-        news = self._fresh_by_load()
-        removal = [wording.removed(self._gone)] if self._gone else []
-        for number, search in enumerate(self._loads):
-            names = news.get(number, [])
-            self._answer(search, names, self._news(names, search) + removal)
-            removal = []
-        if lines := self._news(news.get(None, []), None) + removal:
-            self._remind("\n\n".join(lines))
+        news = self._fresh_by_search()
+        for number, search in enumerate(self._searches):
+            self._answer(search, news.get(number, []))
+        for name in news.get(None, []):
+            self._define(name, None)
+        if self._gone:
+            self._say(wording.removed(self._gone), None)
 
         self._plan.usable = self._usable
-        self._plan.announced += [self._usable[name] for name in self._fresh]
-        self._draft.announced += self._defined
-        self._draft.removed += self._gone
+        self._draft.rewrite.announced += self._defined
+        self._draft.rewrite.removed += self._gone
 
-    def _fresh_by_load(self) -> dict[int | None, list[str]]:
+    def _fresh_by_search(self) -> dict[int | None, list[str]]:
         """Each under the search that loaded it, as far as that can be told."""
         naming: dict[str, int] = {}
-        first_unnamed = None
-        for number, search in enumerate(self._loads):
-            for name in search.names:
+        # A keyword search names none, and a translator may shorten a selected name.
+        unnamed = []
+        for number, search in enumerate(self._searches):
+            for name in search.names if search.loaded else ():
                 naming.setdefault(name, number)
-            if first_unnamed is None and not search.names:
-                first_unnamed = number
+            names_others = search.loaded and not self._usable.keys() >= {*search.names}
+            if names_others or not search.names:
+                unnamed.append((not search.loaded, bool(search.names), number))
+        likeliest = min(unnamed)[-1] if unnamed else None
+
         news: dict[int | None, list[str]] = {}
         for name in self._fresh:
-            news.setdefault(naming.get(name, first_unnamed), []).append(name)
+            guess = None if name in self._plan.usable else likeliest
+            loader = None if name in self._direct else naming.get(name, guess)
+            news.setdefault(loader, []).append(name)
         return news
 
-    def _news(self, names: list[str], search: Search | None) -> list[str]:
-        lines = []
-        for name in names:
-            if name in self._direct:
-                lines.append(self._redefined(name))
-            elif self._declares:
-                self._declare(name, search)
-                if search:
-                    lines.append(wording.loaded(name))
-            else:
-                lines.append(self._definition(name, name in self._plan.usable))
-        return lines
-
-    def _redefined(self, name: str) -> str:
-        if self._direct[name] == self._usable[name]:
-            return wording.restored(name)
-        return wording.definition(self._tools[name], direct=True, replaces=True)
-
-    def _definition(self, name: str, replaces: bool) -> str:
-        return wording.definition(self._tools[name], direct=False, replaces=replaces)
-
-    def _declare(self, name: str, search: Search | None) -> None:
-        at = search.at if search else self._draft.end - 1
-        self._plan.appended.append((at, name, spell(self._tools[name].definition)))
-
-    def _answer(self, search: Search, news: list[str], lines: list[str]) -> None:
-        """Writes a load's result: its news, and a word on whatever else it named."""
+    def _answer(self, search: Search, news: list[str]) -> None:
+        """Writes a search's result: its news, and a word on whatever else it named."""
+        said_before = len(self._plan.remarks)
+        self._plan.loaded += [name for name in news if name not in self._plan.loaded]
+        for name in news:
+            self._define(name, search)
+        if not search.loaded:
+            return
         named = [name for name in search.names if name in self._usable]
         if self._declares:
-            new = set(news)
-            lines += [wording.loaded(name) for name in named if name not in new]
-            text = "\n".join(lines) or wording.NOTHING_LOADED
-        else:
-            lines += self._repeated(search, named)
-            # A keyword search may also have matched tools that were loaded before it.
-            others = [name for name in self._usable if name not in self._direct]
-            if lines:
-                others = [name for name in others if name not in self._defined]
-            if not lines or (others and not search.selected):
-                lines.append(wording.loaded_before(others))
-            text = "\n\n".join(lines)
-        self._plan.remarks.append(Remark(at=search.at, slot=search.slot, text=text))
-
-    def _repeated(self, search: Search, named: list[str]) -> list[str]:
-        lines = []
+            lines = map(wording.loaded, dict.fromkeys([*news, *named]))
+            self._say("\n".join(lines) or wording.NOTHING_LOADED, search)
+            return
         for name in named:
-            if name in self._defined:
-                continue
             if name in self._direct:
-                lines.append(wording.already_listed(name))
-            elif search.selected:  # it may have been told to disregard the first copy
-                lines.append(self._definition(name, replaces=False))
-                self._defined[name] = None
-        return lines
+                self._say(wording.already_listed(name), search)
+            elif search.selected and name not in self._defined:
+                # It may have been told to disregard the first copy.
+                self._define(name, search)
 
-    def _remind(self, text: str) -> None:
-        remark = self._draft.remark_at_end()
-        if self._searches and not self._loads:  # its result is the agent's own prose
-            remark = Remark(at=self._searches[0].at, slot=self._searches[0].slot)
-        remark.text = text.join(REMINDER_TAGS)
-        self._plan.remarks.append(remark)
+        # A keyword search may also have matched tools that were loaded before it.
+        has_answer = len(self._plan.remarks) > said_before
+        others = [name for name in self._usable if name not in self._direct]
+        if has_answer:
+            others = [name for name in others if name not in self._defined]
+        if not has_answer or (others and not search.selected):
+            self._say(wording.loaded_before(others), search)
 
+    def _define(self, name: str, search: Search | None) -> None:
+        tool = self._tools[name]
+        is_direct = name in self._direct
+        self._defined[name] = None
+        if is_direct and self._direct[name] == tool.digest:
+            self._say(wording.restored(name), None)
+            return
+        if not (is_direct or search) and self._last_told.get(name) == tool.digest:
+            self._say(wording.restored_behind_wrapper(name), None)
+            return
+        if self._declares and not is_direct:
+            at = search.at + 1 if search else self._draft.end
+            remark = Remark(at=at, text=spell(tool.definition), is_declaration=True)
+            self._plan.remarks.append(remark)
+        else:
+            is_changed = self._plan.usable.get(name, tool.digest) != tool.digest
+            replaces = is_direct or is_changed
+            text = wording.definition(tool, direct=is_direct, replaces=replaces)
+            remark = self._say(text, search)
+        remark.tool = name
+        remark.digest = tool.digest
 
-def wrap_calls(draft: Draft) -> None:
-    """Shows each past call of a tool outside the catalog as a call of the wrapper.
-
-    That holds even for a call that was made before the tool was loaded.
-    """
-    body = draft.request.conversation.body
-    direct_from = dict.fromkeys([*draft.plan.catalog.digests, WRAPPER], 0)
-    for tool in draft.request.tools.hosted:
-        direct_from |= dict.fromkeys([tool.name, *tool.members], 0)
-    for at in body.index.declaring:
-        for name in body.items[at].declares:
-            direct_from.setdefault(name, at)
-
-    wrapped: dict[int, list[str]] = {}
-    for name, callers in body.index.callers.items():
-        for at in callers[: bisect_left(callers, direct_from.get(name, math.inf))]:
-            wrapped.setdefault(at, []).append(name)
-    for at, names in wrapped.items():
-        draft.edits.entries[at] = _wrapping(tuple(names))
-
-
-@lru_cache(maxsize=256)
-def _wrapping(names: tuple[str, ...]) -> Edit:
-    return Edit(wrap=frozenset(names))
+    def _say(self, text: str, search: Search | None) -> Remark:
+        at, slot = (search.at, search.slot) if search else (self._draft.end, None)
+        self._plan.remarks.append(Remark(at=at, slot=slot, text=text))
+        return self._plan.remarks[-1]

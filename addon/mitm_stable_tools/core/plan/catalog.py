@@ -13,6 +13,7 @@ from .rewrite import ClientRequest
 from .searches import CLAUDE_CODE_SEARCH, search_tools
 
 _WRAPPERS = (WRAPPER, "CallLoadedTool")
+_NEGLIGIBLE_TOKENS = 200
 _NAME_KEYS = {"name", "tool", "tool_name"}
 _ARGUMENTS_KEYS = {"arguments", "args", "input", "parameters"}
 
@@ -59,78 +60,96 @@ def _asks_for_wrapper(request: ClientRequest) -> bool:
 # Choosing one.
 
 
-def first(request: ClientRequest) -> Catalog:
+def first(request: ClientRequest, may_wrap: bool) -> Catalog:
     """For a conversation that is new to us."""
     if not loads_tools(request):
         return _as_sent(request)
     # Another agent's open conversation keeps its bytes until they would cost a miss.
     if request.conversation.last_replies and not _asks_for_wrapper(request):
         return _as_sent(request)
+    if not may_wrap:
+        return _listing(request, list(request.offered), has_wrapper=False)
     return _for_loading(request)
 
 
-def reused(request: ClientRequest, recent: list[Plan]) -> Catalog | None:
-    """One that the provider has cached, so that a compaction does not re-read it.
+def reused(request: ClientRequest, recent: list[Plan], may_wrap: bool) -> Plan | None:
+    """A plan to start from, with a catalog that the provider has cached.
 
-    The request declares all of it unchanged, and its other tools were loaded under it.
+    The request declares all of it unchanged, in any order. Its other tools will stand
+    behind the wrapper, so a search must have loaded each of them under that catalog.
     """
     is_loading = loads_tools(request)
-    if not is_loading and not request.conversation.last_replies:
-        return None  # such an agent keeps its bytes until they would cost a miss
+    if not (is_loading or request.settings.hold_tools):
+        return None
     tools = request.tools
     needed = {name for name, tool in tools.functions.items() if not tool.deferred}
-    for plan in recent:
-        catalog = plan.catalog
+    for catalog in (plan.catalog for plan in recent):
         if is_loading and not catalog.is_ours:
             continue
         if not catalog.digests.items() <= request.offered.items():
             continue
         siblings = [other for other in recent if other.catalog.text == catalog.text]
-        loaded = {name for other in siblings for name in other.usable}
+        loaded = {name for other in siblings for name in other.loaded}
+        plan = Plan(catalog=catalog, usable=catalog.digests)
         if needed <= loaded | catalog.digests.keys():
-            return (
-                None if replacement(request, Plan.starting_with(catalog)) else catalog
-            )
+            plan.loaded = sorted(loaded & needed)
+            if not replacement(request, plan, may_wrap, was_refused=False):
+                return plan
     return None
 
 
-def replacement(request: ClientRequest, plan: Plan) -> Catalog | None:
+def replacement(
+    request: ClientRequest, plan: Plan, may_wrap: bool, was_refused: bool
+) -> Catalog | None:
     """Another catalog, if the plan's cannot serve this request."""
-    if plan.gave_way:
-        usable = usable_tools(request, plan)
-        is_whole = usable.keys() <= plan.catalog.digests.keys()
-        if (
-            is_whole
-            and not plan.catalog.has_wrapper
-            and not _must_let_go(request, plan)
-        ):
-            return None
-        return _listing(request, list(usable), has_wrapper=False)
-    if _must_let_go(request, plan):
-        return first(request)
-    if plan.catalog.is_ours:
+    catalog = plan.catalog
+    if _must_let_go(request, plan, was_refused):
+        return first(request, may_wrap)
+    if not catalog.is_ours:
+        return _instead_of_clients_own(request, plan, may_wrap)
+    if request.wire.declares_in_history:
         return None
-    return _instead_of_clients_own(request, plan)
+    if may_wrap:
+        return None if catalog.has_wrapper else first(request, may_wrap)
+    usable = usable_tools(request, plan)
+    if usable.keys() <= catalog.digests.keys() and not catalog.has_wrapper:
+        return None
+    return _listing(request, list(usable), has_wrapper=False)
 
 
-def _must_let_go(request: ClientRequest, plan: Plan) -> bool:
+def is_cheaper_to_list(request: ClientRequest, plan: Plan) -> bool:
+    """Its new tools are longer than the history that a cached catalog would cost."""
+    new = request.offered.items() - plan.catalog.digests.items()
+    new -= {(remark.tool, remark.digest) for remark in plan.remarks}
+    if not new or request.new_loads:
+        return False
+    tokens = sum(request.tools.functions[name].tokens for name, _ in new)
+    return tokens > request.conversation.history_tokens + _NEGLIGIBLE_TOKENS
+
+
+def _must_let_go(request: ClientRequest, plan: Plan, was_refused: bool) -> bool:
     """Of tools that we hold, but that the client no longer declares."""
     tools = request.tools
-    if plan.refused:  # they may be what the provider refused
+    if was_refused:  # they may be what the provider refused
         has_repeats = request.wire.tools_in(plan.catalog.text).has_repeats
-        return has_repeats or plan.shows_more_than(tools.digests)
+        if has_repeats or plan.shows_more_than(tools.digests):
+            return True
     # The model could be forced to call one.
     holds_others = not plan.catalog.digests.keys() <= tools.functions.keys()
     return holds_others and request.conversation.head.requires_call
 
 
-def _instead_of_clients_own(request: ClientRequest, plan: Plan) -> Catalog | None:
+def _instead_of_clients_own(
+    request: ClientRequest, plan: Plan, may_wrap: bool
+) -> Catalog | None:
     tools = request.tools
     if is_what_was_sent(request, plan.catalog) and tools.digests == plan.usable:
         return None
     if not request.settings.hold_tools and not loads_tools(request):
         return _as_sent(request)
     grew = not tools.functions.keys() <= plan.catalog.digests.keys()
+    if grew and not may_wrap:
+        return _as_sent(request)
     try:
         if grew and not request.wire.declares_in_history:
             joined = _for_loading(request)

@@ -5,37 +5,42 @@ from dataclasses import dataclass, field
 from ..ledger.plan import Plan, Remark
 from ..request.entry import Role
 from ..wires.wire import Edits
-from .rewrite import ClientRequest
+from .rewrite import ClientRequest, Rewrite
 
 
 @dataclass
 class Draft:
-    request: ClientRequest
+    rewrite: Rewrite  # what we report of it
     plan: Plan
-    seen: int = 0  # entries that the earlier plan covered
+    system: tuple[str, ...]  # the system prompt's parts, as they are to be forwarded
+    seen: int = 0  # entries that the earlier plan covered, if there was one
+    is_sure: bool = False  # that plan was this very conversation's
+    has_new_catalog: bool = False
+    lines: dict[str, str] = field(default_factory=dict)  # that the plan names by hash
+    outdated_lines: set[str] = field(default_factory=set)  # those no longer sent
     edits: Edits = field(default_factory=Edits)
-    announced: list[str] = field(default_factory=list)
-    removed: list[str] = field(default_factory=list)
-    options_used: list[str] = field(default_factory=list)
 
     @property
-    def continues(self) -> bool:
-        """Before any reply, the same opening may be another conversation's."""
-        return bool(self.seen and self.request.conversation.last_replies)
+    def request(self) -> ClientRequest:
+        return self.rewrite.request
+
+    @property
+    def answers_searches(self) -> bool:
+        """Whether we write the results of the agent's tool searches."""
+        catalog = self.plan.catalog
+        declares = self.request.wire.declares_in_history
+        return catalog.has_wrapper or (catalog.is_ours and declares)
 
     @property
     def end(self) -> int:
         """Where we may add an entry. A closing reply is a prefill, and stays last."""
-        items = self.request.conversation.items
-        at = len(items)
-        while at and items[at - 1].role is Role.ASSISTANT:
+        conversation = self.request.conversation
+        at = max(conversation.lasting_length, self.seen)
+        while at and conversation.items[at - 1].role is Role.ASSISTANT:
             at -= 1
         return at
 
-    def remark_at_end(self) -> Remark:
-        """An empty remark, in the last place that the provider has not yet seen."""
-        items = self.request.conversation.items
-        for at in reversed(range(self.seen, len(items))):
-            if items[at].answers or items[at].role is Role.USER:
-                return Remark(at=at, slot=max(0, len(items[at].answers) - 1))
-        return Remark(at=self.end, slot=None)  # a retry, say
+    def text_of(self, remark: Remark) -> str:
+        if not remark.quotes:
+            return remark.text
+        return remark.text.format(*[self.lines[line] for line in remark.quotes])

@@ -2,7 +2,9 @@
 
 import re
 
+from ..ledger.plan import Catalog
 from ..request.tools import WRAPPER
+from .rewrite import ClientRequest
 from .wording import NUDGE_RULE
 
 MARKER = "Valid tool names for this turn are exactly "
@@ -13,6 +15,21 @@ DROPPED = re.compile(
     rf" (?:Do not use neighboring-agent tool names {_NAMES}|Call only listed names)"
     r"[^.\n]*\."
 )
+
+
+def following(
+    request: ClientRequest, catalog: Catalog, parts: tuple[str, ...]
+) -> tuple[str, ...]:
+    """The system prompt's parts, with a nudge that lists this catalog."""
+    wire = request.wire
+    is_in_charge = catalog.text and not (wire.declares_in_history and catalog.is_ours)
+    if not (is_in_charge and any(MARKER in part for part in parts)):
+        return parts
+    whole = wire.with_hosted_tools(request.conversation, catalog.text)
+    names = [tool.name for tool in wire.tools_in(whole).in_order]
+    if names == [tool.name for tool in request.tools.in_order]:
+        return parts
+    return tuple(with_names(part, names) for part in parts)
 
 
 def with_names(text: str, names: list[str]) -> str:

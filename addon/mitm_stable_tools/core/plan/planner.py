@@ -1,44 +1,151 @@
-"""Decides what to change in a request: first its tools, then each stabiliser's part."""
+"""Decides what to change in a request.
 
-from ..jsontext import loads
+It goes in two passes. The first brings the conversation's plan up to date: its tools,
+and then its system prompt. The second turns that plan into edits, and only reads it.
+"""
+
+from typing import NamedTuple
+
 from ..ledger.ledger import Ledger
-from ..ledger.plan import Catalog, Plan
+from ..ledger.plan import Plan
+from ..ledger.store import Place
 from ..limits import Unsupported
 from ..providers import ANTHROPIC
-from ..request.entry import REMINDER_TAGS
 from ..wires import writer
-from ..wires.wire import Note
-from . import catalog, nudge, wording
-from .announce import announce, wrap_calls
+from . import catalog, nudge, outdated, placement, recent_catalogs, tool_edits
+from .announce import announce
+from .caution import Caution
 from .draft import Draft
-from .filing import Filing, recent_catalogs
+from .prompt_lines import LineMemory
 from .recall import Recall, Recalled
 from .rewrite import ClientRequest, Rewrite
-from .stabilisers import billing_line, later_system, request_fields, system_prompt
-
-_FAILURES_TO_GIVE_WAY = 2
+from .stabilisers import billing_line, request_fields, system_prompt
 
 
-def rewrite(request: ClientRequest, ledger: Ledger) -> tuple[Rewrite, Filing | None]:
-    """What to forward, and the plan's entry in the ledger if it has one."""
-    if request.model.provider is ANTHROPIC and not request.settings.always:
-        return Rewrite.unchanged(request), None
-    try:
-        if request.route.signed:
-            raise Unsupported("its body is signed, so any change would be refused")
-        if request.tools.in_order and not catalog.is_handled_elsewhere(request):
-            _check_plannable(request)
-            recall = Recall(ledger, request)
-            earlier = recall.find()
-            if earlier or not catalog.has_own_wrapper(request):
-                return _with_plan(request, ledger, recall, earlier)
-        return _without_plan(request), None
-    except Unsupported as refusal:
-        return Rewrite.unchanged(request, str(refusal)), None
+class SavedPlan(NamedTuple):
+    place: Place
+    plan: Plan
+    has_new_tools: bool
 
 
-def _check_plannable(request: ClientRequest) -> None:
+class Planned(NamedTuple):
+    rewrite: Rewrite
+    caution: Caution | None = None
+    saved: SavedPlan | None = None
+
+
+class Planner:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._lines = LineMemory()
+
+    def plan(self, request: ClientRequest) -> Planned:
+        """It saves the plan at once, since a request may precede the reply's end."""
+        if request.model.provider is ANTHROPIC and not request.settings.always:
+            return Planned(Rewrite.unchanged(request))
+        caution = Caution(self._ledger, request)
+        try:
+            return self._planned(request, caution)
+        except Unsupported as refusal:
+            return Planned(Rewrite.unchanged(request, str(refusal)), caution)
+
+    def _planned(self, request: ClientRequest, caution: Caution) -> Planned:
+        with_tools = _may_hold_tools(request)
+        _check_changeable(request, caution, with_tools)
+        recall = Recall(self._ledger, request, with_tools)
+        earlier = recall.find()
+        failed = caution.give_way_if_due()
+        has_given_way = earlier.plan.gave_way if earlier else caution.is_wrapper_paused
+        has_given_way = has_given_way or caution.gave_way
+
+        draft = self._drafted(request, earlier, caution, with_tools, has_given_way)
+        if earlier and outdated.is_past_bound(draft):
+            draft = self._drafted(request, None, caution, with_tools, has_given_way)
+            draft.rewrite.started_again = True
+        _write(draft)
+        draft.rewrite.gave_way = failed
+        draft.rewrite.gave_way_before = has_given_way and not failed
+        draft.rewrite.advice = _advice(draft, caution)
+
+        place = recall.place(request.conversation.lasting_length)
+        self._ledger.add(place, draft.plan)
+        has_new_tools = draft.has_new_catalog or bool(draft.rewrite.announced)
+        return Planned(
+            draft.rewrite, caution, SavedPlan(place, draft.plan, has_new_tools)
+        )
+
+    def _drafted(
+        self,
+        request: ClientRequest,
+        earlier: Recalled | None,
+        caution: Caution,
+        with_tools: bool,
+        has_given_way: bool,
+    ) -> Draft:
+        head = request.conversation.head
+        draft = Draft(
+            Rewrite.unchanged(request), Plan(), billing_line.without(head.system)
+        )
+        if earlier:
+            draft.plan = earlier.plan
+            draft.seen = earlier.length
+            draft.is_sure = earlier.is_sure
+        draft.plan.change_head_length(head.length)
+        draft.plan.gave_way = has_given_way
+        # A tool that is loaded later may look like a wrapper of the agent's own.
+        if draft.plan.catalog.text or (
+            with_tools and not catalog.has_own_wrapper(request)
+        ):
+            self._choose_catalog(draft, caution)
+            _announce_tools(draft)
+        draft.system = nudge.following(request, draft.plan.catalog, draft.system)
+        system_prompt.hold(draft, self._lines)
+        return draft
+
+    def _choose_catalog(self, draft: Draft, caution: Caution) -> None:
+        request = draft.request
+        plan = draft.plan
+        may_wrap = _may_wrap(draft)
+        if plan.catalog.text:
+            _check_not_narrowed(request, plan)
+            chosen = catalog.replacement(request, plan, may_wrap, caution.was_refused)
+            if chosen or catalog.is_cheaper_to_list(request, plan):
+                cached = self._reused(request, caution, may_wrap)
+                if cached and cached.catalog.digests == request.offered:
+                    chosen = cached.catalog
+        elif reused := self._reused(request, caution, may_wrap):
+            chosen, plan.loaded = reused.catalog, reused.loaded
+            if not catalog.is_what_was_sent(request, chosen):
+                draft.rewrite.options_used.append("reuse_catalog")
+        else:
+            chosen = catalog.first(request, may_wrap)
+        if chosen:
+            plan.change_catalog(chosen)
+            draft.has_new_catalog = True
+
+    def _reused(
+        self, request: ClientRequest, caution: Caution, may_wrap: bool
+    ) -> Plan | None:
+        if caution.was_refused or not request.settings.reuse_catalog:
+            return None
+        recent = recent_catalogs.find(self._ledger, request)
+        return catalog.reused(request, recent, may_wrap)
+
+
+def _may_hold_tools(request: ClientRequest) -> bool:
+    return bool(request.tools.in_order) and not catalog.is_handled_elsewhere(request)
+
+
+def _check_changeable(
+    request: ClientRequest, caution: Caution, with_tools: bool
+) -> None:
     conversation = request.conversation
+    if request.route.signed:
+        raise Unsupported("its body is signed, so any change would be refused")
+    if reason := caution.reason_to_stay_out:
+        raise Unsupported(reason)
+    if not with_tools:
+        return
     if conversation.head.refusal:
         raise Unsupported(conversation.head.refusal)
     if name := request.tools.ambiguous:
@@ -47,174 +154,70 @@ def _check_plannable(request: ClientRequest) -> None:
         raise Unsupported("there is no conversation yet")
 
 
-def _without_plan(request: ClientRequest) -> Rewrite:
-    """Its tools are not ours to keep. What needs no memory is still done."""
-    draft = Draft(request, Plan.starting_with(Catalog()))
-    line, parts = billing_line.split(request.conversation.head.system)
-    _finish(draft, line, parts)
-    return _applied(draft)
-
-
-def _with_plan(
-    request: ClientRequest, ledger: Ledger, recall: Recall, earlier: Recalled | None
-) -> tuple[Rewrite, Filing]:
-    draft = _continued(request, earlier) if earlier else _begun(request, ledger)
-    plan = draft.plan
-    gave_way = _gives_way(plan)
-    replacement = catalog.replacement(request, plan) if earlier else None
-    if replacement:
-        plan.change_catalog(replacement)
-    plan.refused = False
-
-    usable = catalog.usable_tools(request, plan)
-    if plan.catalog.is_ours:
-        catalog.check_expressible(request, plan.catalog, usable)
-    announce(draft, usable, since=0 if replacement else draft.seen)
-    _set_tools(draft)
-
-    line, parts = billing_line.split(request.conversation.head.system)
-    parts = _with_nudge(draft, parts)
-    _finish(draft, line, system_prompt.keep_stable(draft, parts))
-    _place_remarks(draft, "".join(parts))
-
-    result = _applied(draft)
-    result.planned = True
-    result.gave_way = gave_way
-    result.gave_way_before = plan.gave_way and not gave_way
-    place = recall.place(len(request.conversation.items))
-    ledger.add(place, plan)
-    has_new_tools = bool(not earlier or replacement or draft.announced)
-    earlier_place = earlier.place if earlier else None
-    return result, Filing(ledger, request, place, plan, earlier_place, has_new_tools)
-
-
-def _begun(request: ClientRequest, ledger: Ledger) -> Draft:
-    recent = recent_catalogs(ledger, request) if request.settings.reuse_catalog else []
-    if reused := catalog.reused(request, recent):
-        return Draft(
-            request, Plan.starting_with(reused), options_used=["reuse_catalog"]
-        )
-    return Draft(request, Plan.starting_with(catalog.first(request)))
-
-
-def _continued(request: ClientRequest, earlier: Recalled) -> Draft:
-    plan = earlier.plan
+def _check_not_narrowed(request: ClientRequest, plan: Plan) -> None:
+    """The plan then stays as it is, for when the other tools come back."""
     narrows = not plan.usable.keys() <= request.tools.functions.keys()
     if narrows and request.conversation.head.requires_call:
-        # The plan stays as it is, for when the other tools come back.
         raise Unsupported("it requires a call, and offers fewer tools than before")
-    if plan.pinned and not earlier.is_sure:
-        plan.pinned = None
-    if plan.failures and not plan.failures[-1].had_calls:
-        added = request.conversation.items[earlier.length :]
-        if any(item.calls for item in added):  # the client found one where we did not
-            plan.failures = []
-    return Draft(request, plan, earlier.length)
 
 
-def _gives_way(plan: Plan) -> str:
-    """What failed, if the wrapper is given up now. The work comes before the cache."""
-    failures = plan.failures
-    if len(failures) < _FAILURES_TO_GIVE_WAY:
+def _may_wrap(draft: Draft) -> bool:
+    """Whether tools may come later than the catalog. Lite needs no wrapper for that."""
+    request = draft.request
+    if request.wire.declares_in_history:
+        return True
+    is_able = request.settings.always or not request.model.is_small
+    return is_able and not draft.plan.gave_way
+
+
+def _announce_tools(draft: Draft) -> None:
+    usable = catalog.usable_tools(draft.request, draft.plan)
+    if draft.plan.catalog.is_ours:
+        catalog.check_expressible(draft.request, draft.plan.catalog, usable)
+    announce(draft, usable)
+
+
+def _advice(draft: Draft, caution: Caution) -> str:
+    request = draft.request
+    if (
+        not draft.rewrite.planned
+        or _may_wrap(draft)
+        or not catalog.loads_tools(request)
+    ):
         return ""
-    plan.gave_way = True
-    plan.failures = []
-    return "; then ".join(dict.fromkeys(failure.reason for failure in failures))
+    if not draft.plan.gave_way:
+        return (
+            f"{request.model.name} gets no wrapper, since its name says that it is a "
+            "small model. So each load of a tool costs a miss. "
+            "To turn the wrapper on: --set stable_tools_always=true"
+        )
+    if caution.is_wrapper_paused:
+        return (
+            "the wrapper failed in two conversations in a row on "
+            f"{request.model.name}, so for a day new ones on that key start without it"
+        )
+    return ""
 
 
-def _set_tools(draft: Draft) -> None:
+def _write(draft: Draft) -> None:
     request = draft.request
-    wire = request.wire
-    plan = draft.plan
-    if not catalog.is_what_was_sent(request, plan.catalog):
-        whole = wire.with_hosted_tools(request.conversation, plan.catalog.text)
-        wire.set_tools(request.conversation, whole, draft.edits)
-
-    declared: dict[int, list[str]] = {}
-    for at, _, definition in plan.appended:
-        declared.setdefault(at, []).append(definition)
-    for at, definitions in declared.items():
-        parsed = [loads(definition.encode()) for definition in definitions]
-        draft.edits.insert(at + 1, wire.declaration(parsed))
-
-    if plan.catalog.has_wrapper:
-        wrap_calls(draft)
-    if plan.catalog.is_ours and not wire.declares_in_history:
-        for at in request.conversation.body.index.referring:
-            draft.edits.amend(at, spell_reference=wording.loaded)
-
-    if draft.edits or any(not remark.about_system for remark in plan.remarks):
-        asked_for = plan.catalog.is_ours and catalog.loads_tools(request)
-        draft.options_used.append("tools" if asked_for else "hold_tools")
-    else:
-        draft.options_used.clear()  # a reused catalog that is the client's own
-
-
-def _with_nudge(draft: Draft, parts: list[str]) -> list[str]:
-    """The system prompt's list of tools, if it has one, follows the catalog."""
-    request = draft.request
-    wire = request.wire
-    if not draft.edits or (wire.declares_in_history and draft.plan.catalog.is_ours):
-        return parts
-    whole = wire.with_hosted_tools(request.conversation, draft.plan.catalog.text)
-    names = [tool.name for tool in wire.tools_in(whole).in_order]
-    return [nudge.with_names(part, names) for part in parts]
-
-
-def _finish(draft: Draft, line: str, parts: list[str]) -> None:
-    """The stabilisers that need no plan. `parts` is the system prompt after `line`."""
-    conversation = draft.request.conversation
-    system = tuple(billing_line.put_back_if_harmless(draft, line, parts))
-    if system != conversation.head.system:
-        draft.request.wire.set_system(conversation, system, draft.edits)
-    later_system.keep_in_place(draft)
+    sent = request.conversation
+    held = draft.plan.catalog
+    rewrite = draft.rewrite
+    if held.text:
+        rewrite.planned = True
+        tool_edits.write(draft)
+        if draft.edits or any(not remark.quotes for remark in draft.plan.remarks):
+            asked_for = held.is_ours and catalog.loads_tools(request)
+            rewrite.options_used.append("tools" if asked_for else "hold_tools")
+    billing_line.put_back_if_harmless(draft)
+    writer.set_system(request.wire, sent, draft.system, draft.edits)
+    placement.write(draft)
     request_fields.keep_thinking(draft)
     request_fields.drop_session_id(draft)
-
-
-def _place_remarks(draft: Draft, prompt: str) -> None:
-    """`prompt` is the text that the plan's spans point into."""
-    plan = draft.plan
-    texts: dict[tuple[int, int], list[str]] = {}
-    for remark in plan.remarks:
-        text = remark.text
-        if remark.span:
-            start, end = remark.span
-            text = prompt[start:end].strip("\n").join(REMINDER_TAGS)
-        if remark.slot is None:
-            draft.edits.insert(remark.at, draft.request.wire.user_entry(text))
-        else:
-            texts.setdefault((remark.at, remark.slot), []).append(text)
-
-    notes = {place: Note(place[1], "\n\n".join(texts[place])) for place in texts}
-    # A load with no remark was no load when it was new.
-    filler = wording.NOTHING_LOADED
-    if plan.catalog.has_wrapper:
-        filler = wording.LISTED_TOOLS
-    for search in draft.request.searches if plan.answers_searches else ():
-        if search.loaded:
-            place = (search.at, search.slot)
-            note = notes.get(place, Note(search.slot, filler))
-            notes[place] = note._replace(replaces=True, rest=search.rest)
-
-    by_entry: dict[int, list[Note]] = {}
-    for (at, _), note in notes.items():
-        by_entry.setdefault(at, []).append(note)
-    for at, entry_notes in by_entry.items():
-        draft.edits.amend(at, notes=tuple(entry_notes))
-
-
-def _applied(draft: Draft) -> Rewrite:
-    request = draft.request
-    result = Rewrite.unchanged(request)
     if draft.edits:
-        result.forwarded = writer.edited(
-            request.wire, request.conversation, draft.edits
-        )
-        result.body = writer.serialised(result.forwarded.body)
+        rewrite.forwarded = writer.edited(request.wire, sent, draft.edits)
+        rewrite.body = writer.serialised(rewrite.forwarded.body)
         # After we gave way, the model may still imitate its earlier calls.
-        result.wrapped = draft.plan.catalog.has_wrapper or draft.plan.gave_way
-        result.announced = draft.announced
-        result.removed = draft.removed
-        result.options_used = draft.options_used
-    return result
+        rewrite.wrapped = held.has_wrapper or draft.plan.gave_way
+        rewrite.drops_deferral = held.is_ours and request.wire.marks_deferred

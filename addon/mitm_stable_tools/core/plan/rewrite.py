@@ -1,16 +1,20 @@
 """What goes into the planner, and what comes out."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from ..providers import Model, Route
 from ..request.conversation import Conversation
-from ..request.entry import Role
 from ..request.prefixes import Prefixes
 from ..request.tools import Tools
 from ..settings import Settings
 from ..wires.wire import Wire
 from .searches import Search, find_searches, search_tools
+
+_BETAS = "anthropic-beta"
+_DEFERRAL_BETA = "advanced-tool-use-"
 
 
 @dataclass
@@ -58,9 +62,22 @@ class ClientRequest:
     @property
     def opening(self) -> str:
         """A hash of all before the first reply, which is the same after a restart."""
-        items = self.conversation.items
-        replies = (at for at, item in enumerate(items) if item.role is Role.ASSISTANT)
-        return self.prefixes[next(replies, len(items))].hex()
+        return self.prefixes[self.conversation.first_reply].hex()
+
+    @property
+    def asks_to_keep_thinking(self) -> bool:
+        """We do, where the user wants that and the client does not say."""
+        head = self.conversation.head
+        is_open = head.takes_clear_thinking and head.clear_thinking is None
+        return is_open and self.settings.keep_thinking and self.model.is_glm
+
+
+class ChangedLine(NamedTuple):
+    """Of the system prompt. Its text must not reach the disk."""
+
+    number: int  # counted from 1
+    text: str  # empty if it was removed
+    was: str  # empty if it was added
 
 
 @dataclass
@@ -70,13 +87,18 @@ class Rewrite:
     request: ClientRequest
     forwarded: Conversation
     body: bytes | None = None  # None: forward the client's own bytes
-    planned: bool = False  # False: the options that need a plan have no effect
+    planned: bool = False  # we hold its tools
     wrapped: bool = False
     announced: list[str] = field(default_factory=list)
     removed: list[str] = field(default_factory=list)
     options_used: list[str] = field(default_factory=list)  # "tools" for the wrapper
     gave_way: str = ""  # what failed, if the wrapper is given up at this request
     gave_way_before: bool = False  # at an earlier request of this conversation
+    prompt_lines: list[ChangedLine] = field(default_factory=list)  # in its new note
+    prompt_not_held: str = ""  # why a changed system prompt goes on as it is
+    started_again: bool = False  # our outdated text had passed its bound
+    drops_deferral: bool = False  # no tool is deferred any more
+    advice: str = ""  # for the log to give once
     refusal: str = ""  # why it had to go on untouched
 
     @classmethod
@@ -90,3 +112,14 @@ class Rewrite:
     @property
     def has_tools(self) -> bool:
         return bool(self.sent.head.tools.in_order)
+
+    def changed_headers(self, sent: Mapping[str, str]) -> dict[str, str]:
+        """The new value of each. An empty one means that the header goes.
+
+        A host that is told of deferral may hide our tools behind a search of its own.
+        """
+        if not (self.drops_deferral and _DEFERRAL_BETA in sent.get(_BETAS, "")):
+            return {}
+        betas = [beta.strip() for beta in sent[_BETAS].split(",")]
+        others = [beta for beta in betas if not beta.startswith(_DEFERRAL_BETA)]
+        return {_BETAS: ",".join(others)}

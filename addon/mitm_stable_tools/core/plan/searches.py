@@ -50,7 +50,7 @@ def find_searches(
     for name in search_tools:
         for at in body.index.callers.get(name, ()):
             for call in items[at].entry.calls:
-                if call.name == name and (place := _answer_to(call.id, at, items)):
+                if call.name == name and (place := answer_to(call.id, at, items)):
                     selections[place] = selected_names(call.arguments)
     return [
         _read(at, slot, selected, items[at].entry.results[slot])
@@ -58,7 +58,7 @@ def find_searches(
     ]
 
 
-def _answer_to(call_id: str, caller: int, items: list[Item]) -> tuple[int, int] | None:
+def answer_to(call_id: str, caller: int, items: list[Item]) -> tuple[int, int] | None:
     for at in range(caller + 1, len(items)):
         if call_id in items[at].answers:
             return at, items[at].answers.index(call_id)

@@ -1,7 +1,4 @@
-"""All that we say to the model about tools.
-
-Try any change with scripts/canary.py first.
-"""
+"""All that we say to the model. It must be true wherever it appears."""
 
 from ..jsontext import Object, spell
 from ..request.tools import WRAPPER, Tool
@@ -58,6 +55,10 @@ def restored(name: str) -> str:
     return f"Tool restored: {name}. Call it directly, as it was first defined."
 
 
+def restored_behind_wrapper(name: str) -> str:
+    return f"Tool restored: {name}. It is as last defined, to call through {WRAPPER}."
+
+
 def removed(names: list[str]) -> str:
     return f"Tool removed: {', '.join(names)}. No longer available: do not call."
 
@@ -69,3 +70,31 @@ def loaded_before(names: list[str]) -> str:
         f"Loaded and defined above, to call through {WRAPPER}: {', '.join(names)}. "
         f"{LISTED_TOOLS}"
     )
+
+
+def unreadable(fault: str) -> str:
+    """It follows the client's own error, which is that there is no such tool."""
+    return (
+        f"{WRAPPER} does exist, but this call of it could not be read: {fault}. "
+        'It takes "name", the loaded tool\'s exact name, and "arguments", an object '
+        "with the values of that tool's parameters."
+    )
+
+
+# Of the system prompt. Each `{}` stands for one of its lines.
+
+
+def lines_added(headings: int) -> str:
+    return f"Added to the system prompt{_under(headings)}:"
+
+
+def lines_removed(headings: int) -> str:
+    return f"Removed from the system prompt{_under(headings)}, and no longer in force:"
+
+
+def line_changed(headings: int) -> str:
+    return f'In the system prompt{_under(headings)}, "{{}}" now reads: {{}}'
+
+
+def _under(headings: int) -> str:
+    return ",".join([' under "{}"'] * headings)

@@ -10,7 +10,7 @@ Start at `reply.py`. It takes the provider's bytes and gives the client's, throu
     repair.py   the one reading of a wrapper call's whole text
 
 At the end it reports the calls and the token counters (`report.py`), whether the
-reply failed (`failure.py`) and whether the wrapper worked (`trial.py`).
+reply failed (`failure.py`) and whether the wrapper worked (`wrapper_check.py`).
 
 This package may import only `request` and the core's loose modules.
 """

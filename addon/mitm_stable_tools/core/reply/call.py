@@ -232,8 +232,8 @@ class ArrivingCall:
         found = _OPENING.match(self._opening, 0, _OPENING_LENGTH)
         if not found:
             return ""
-        name = EXACT.decode(found["name"])
-        if name == WRAPPER or not name.strip():
+        name = EXACT.decode(found["name"]).strip()
+        if name in (WRAPPER, ""):
             return ""
         # A value that has yet to come may turn out to be the tool's name.
         value = found["value"] or found["name"]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
 from ..jsontext import Object
+from ..request.tools import called_name
 from .call import ArrivingCall
 from .repair import Reading, Schemas
 from .report import CallReport, Usage
@@ -102,7 +103,7 @@ class ReplyFormat(ABC):
         for found in self.calls_in(document):
             call = ArrivingCall(schemas)
             call.id = found.id
-            call.name = found.name
+            call.name = called_name(found.name)
             call.trusted = found.trusted
             call.add(found.text)
             call.finish(found.complete)

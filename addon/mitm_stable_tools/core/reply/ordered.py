@@ -12,7 +12,7 @@ from collections.abc import Callable
 from functools import partial
 
 from ..jsontext import Object, parse_object
-from ..request.tools import WRAPPER
+from ..request.tools import WRAPPER, called_name
 from .call import ArrivingCall
 from .format import Unwrapping
 from .repair import Schemas
@@ -129,7 +129,7 @@ class OrderedUnwrapper(ABC):
 
     def _identify(self, call: OrderedCall, call_id: object, name: object) -> None:
         call.id = call.id or str(call_id or "")
-        call.name = call.name or str(name or "")
+        call.name = call.name or called_name(str(name or ""))
         if call.name == WRAPPER:
             self._has_wrapper_call = True
 

@@ -2,11 +2,12 @@
 
 Contract: a call has a reading only if there is exactly one, and one that discards no
 value. What the tool's schema allows as it stands is never repaired. Each step raises
-ValueError where there is no such reading.
+ValueError where there is no such reading, with words that the model may be told.
 """
 
 import re
 from collections.abc import Mapping
+from json import JSONDecodeError
 from typing import Any, NamedTuple
 
 from ..jsontext import EXACT, PLAIN, Object, dumps, parse_object, spell
@@ -47,14 +48,29 @@ def unwrap(text: str, schemas: Schemas, complete: bool = False) -> Reading | Non
     if complete and lacks_last_brace(text):
         text += "}"
     try:
-        for _ in range(_MAX_WRAPPINGS):
-            reading = _read(_members_of(_object_text(text)), schemas)
-            if reading.name != WRAPPER:
-                return reading
-            text = reading.arguments
+        return _unwrapped(text, schemas)
     except (ValueError, RecursionError):
-        pass
-    return None
+        return None
+
+
+def fault_in(text: str) -> str:
+    """Why a wrapper call has no reading, in words that depend on no tool's schema."""
+    try:
+        _unwrapped(text, {})
+    except (JSONDecodeError, RecursionError):
+        return "not valid JSON"
+    except ValueError as fault:
+        return str(fault)
+    return "not that tool's arguments"
+
+
+def _unwrapped(text: str, schemas: Schemas) -> Reading:
+    for _ in range(_MAX_WRAPPINGS):
+        reading = _read(_members_of(_object_text(text)), schemas)
+        if reading.name != WRAPPER:
+            return reading
+        text = reading.arguments
+    raise ValueError("too many envelopes")
 
 
 def lacks_last_brace(text: str) -> bool:
@@ -92,6 +108,7 @@ def _read(outer: Members, schemas: Schemas) -> Reading:
     name = outer.pop("name").value
     if not isinstance(name, str) or not name.strip():
         raise ValueError("no name")
+    name = name.strip()
     schema = schemas.get(name, UNKNOWN)
     return Reading(name, _peeled(_gathered(outer, schema), name, schema))
 

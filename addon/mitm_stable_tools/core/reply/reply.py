@@ -6,7 +6,7 @@ from .failure import ReplyFailure, find_failure
 from .format import ReplyEnding, ReplyFormat, Unwrapping
 from .readers import StreamedReply, WholeReply
 from .report import CallReport, Usage
-from .trial import Trial, holds_markup, judge_calls
+from .wrapper_check import WrapperCheck, holds_markup, judge_calls
 
 _PADDING = b" \t\r\n\xef\xbb\xbf"  # DeepSeek sends blank lines while it works
 _LONGEST_NAME = 64
@@ -82,26 +82,26 @@ class Reply:
         return self._failure().provider_words[:_START_BYTES]
 
     def is_refusal(self) -> bool:
-        """Whether it failed with no sign that the provider took the request on."""
+        """Whether it is an error that the request itself may have caused."""
         failure = self._failure()
-        return bool(failure.reason) and not (failure.had_begun or self.counters()[0])
+        return failure.may_be_refusal and not self.counters()[0]
 
-    def wrapper_trial(self, loaded: Collection[str]) -> Trial:
+    def check_wrapper(self, loaded: Collection[str]) -> WrapperCheck:
         """How the wrapper fared. `loaded` names the tools that are behind it."""
         if self.unwrapping is None or self.problem or self.failure():
-            return Trial()
+            return WrapperCheck()
         ending = self.ending()
         if not (ending and ending.complete):
-            return Trial()
+            return WrapperCheck()
         calls = self.calls()
-        trial = judge_calls(calls, loaded, self.unwrapping.schemas)
-        if trial.succeeded or trial.failure or not loaded:
-            return trial
+        check = judge_calls(calls, loaded, self.unwrapping.schemas)
+        if check.succeeded or check.failure or not loaded:
+            return check
         if not calls and self._reader.is_silent():
-            return Trial(failure="a reply had no text and no call")
+            return WrapperCheck(failure="a reply had no text and no call")
         if holds_markup(self._reader.text_with_tags(), loaded):
-            return Trial(failure="a call was left in the reply's text")
-        return Trial()
+            return WrapperCheck(failure="a call was left in the reply's text")
+        return WrapperCheck()
 
     def _failure(self) -> ReplyFailure:
         if self.problem:  # we stopped reading, so we cannot tell how it ended

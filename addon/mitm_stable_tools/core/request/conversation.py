@@ -12,9 +12,11 @@ from itertools import islice
 from typing import Any
 
 from ..jsontext import Object, dumps, loads, utf8
-from .entry import Entry, Role
-from .mark import MARK, mark_of
+from .entry import Entry, Role, is_random_id
+from .mark import MARK, column, mark_of
 from .tools import Tools
+
+_CALLS_TRIED = 3  # a random id may look counted by chance
 
 type EntryReader = Callable[[Object], Entry]
 
@@ -71,7 +73,8 @@ class Item:
         # What the ledger knows it by. Some agents make call ids anew in each request.
         called = " ".join([call.name for call in entry.calls])
         shape = f"{self.speaker} {entry.role} {len(entry.results)} {called}"
-        self.turn = utf8(f"\0{shape}\0{text}")
+        # Text beside a result is a reminder or a status, which may not last.
+        self.turn = utf8(f"\0{shape}\0{'' if entry.results else text}")
         self.mark = mark_of(entry, self.turn)
         self.calls = tuple([(call.id, call.name) for call in entry.calls])
         self.answers = tuple([result.call_id for result in entry.results])
@@ -84,6 +87,10 @@ class Item:
     @classmethod
     def of(cls, value: Object, read: EntryReader) -> "Item":
         return cls(dumps(value), value, read)
+
+    @property
+    def is_system(self) -> bool:
+        return self.role in (Role.SYSTEM, Role.DEVELOPER)
 
     @property
     def entry(self) -> Entry:
@@ -123,7 +130,7 @@ class Index:
         for at, item in enumerate(tail, shared):
             for _, name in item.calls:
                 index.callers.setdefault(name, []).append(at)
-            if item.role in (Role.SYSTEM, Role.DEVELOPER):
+            if item.is_system:
                 index.system.append(at)
             if item.declares:
                 index.declaring.append(at)
@@ -152,6 +159,7 @@ class Head:
     system: tuple[str, ...] = ()  # the text of each part
     system_is_string: bool = False  # on a wire where it may also be a list of parts
     length: int = 0  # how many of the history's entries belong to the head
+    system_entries: int = 0  # how many of those hold the system prompt's last parts
     declares_later: bool = False  # the client adds tools mid-history by itself
     refusal: str = ""  # why the request has to be left whole
     tools_off: bool = False  # by tool_choice
@@ -164,6 +172,16 @@ class Head:
     clear_thinking: bool | None = None
     user_id: object = None
     cache_key: object = None  # a gateway may route by it
+
+    def with_leading_system(self, items: list[Item]) -> "Head":
+        """System and developer messages ahead of the conversation are its prompt."""
+        for item in islice(items, self.length, None):
+            if not item.is_system or item.entry.attachments:
+                break
+            self.system += item.entry.texts
+            self.system_entries += 1
+            self.length += 1
+        return self
 
 
 @dataclass
@@ -179,6 +197,11 @@ class Conversation:
     def marks(self) -> bytes:
         """Of the entries after the head."""
         return self.body.index.marks[self.head.length * MARK.size :]
+
+    @property
+    def history_tokens(self) -> int:
+        """A rough count."""
+        return sum(column(self.marks, "tokens"))
 
     @cached_property
     def last_replies(self) -> list[int]:
@@ -201,3 +224,31 @@ class Conversation:
         if len(self.last_replies) < 2:
             return 1
         return self.last_replies[0] + 1
+
+    @cached_property
+    def first_reply(self) -> int:
+        """Where it begins. With no reply, the history's length."""
+        items = self.items
+        replies = (at for at, item in enumerate(items) if item.role is Role.ASSISTANT)
+        return next(replies, len(items))
+
+    @cached_property
+    def first_random_call(self) -> tuple[int, str] | None:
+        """The position and id of a call that no other conversation can hold."""
+        calls = (
+            (at, id_) for at, item in enumerate(self.items) for id_, _ in item.calls
+        )
+        first = islice(calls, _CALLS_TRIED)
+        return next((call for call in first if is_random_id(call[1])), None)
+
+    @cached_property
+    def lasting_length(self) -> int:
+        """How many entries the next request is sure to repeat.
+
+        A last message that answers no reply may be a status, which that one leaves out.
+        """
+        items = self.items
+        if len(items) < self.head.length + 2 or items[-2].role is Role.ASSISTANT:
+            return len(items)
+        may_pass = items[-1].is_system or items[-1].role is Role.USER
+        return len(items) - may_pass

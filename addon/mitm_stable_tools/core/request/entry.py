@@ -7,7 +7,10 @@ from typing import NamedTuple
 from ..jsontext import Object, object_at
 
 REMINDER_TAGS = ("<system-reminder>\n", "\n</system-reminder>")
-_RANDOM_RUN = re.compile(r"(?=[A-Za-z]*\d)[A-Za-z0-9]{10}|[A-Za-z0-9]{24}")
+_ID_RUN = re.compile(r"[A-Za-z0-9]{10,}")
+# Words and then a number, unless either is too long to be one. Or a padded number.
+_COUNTED = re.compile(r"(?:[A-Z]?[a-z]{3,12}+){0,4}\d{0,15}|.*00000.*")
+_LEAST_VARIETY = 6  # different characters
 
 type Content = str | list[Object] | None
 
@@ -62,5 +65,8 @@ def references_in(content: Content) -> list[str]:
 
 
 def is_random_id(call_id: str) -> bool:
-    """Providers make up ids. Some servers only count: call_0, functions.Bash:1."""
-    return bool(_RANDOM_RUN.search(call_id))
+    """Providers make up ids. Some servers only count: call_0000000001, Bash:1."""
+    return any(
+        len(set(run)) >= _LEAST_VARIETY and not _COUNTED.fullmatch(run)
+        for run in _ID_RUN.findall(call_id)
+    )

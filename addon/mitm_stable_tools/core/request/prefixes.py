@@ -4,12 +4,9 @@ from hashlib import sha256
 
 from .conversation import Item
 
-# The system prompt and a leading list of tools change while a conversation lasts.
-_HEAD_TURN = b"\0system\0\0"
-
 
 class Prefixes:
-    """A hash of each prefix."""
+    """A hash of each prefix, without the head, which changes as a conversation goes."""
 
     def __init__(self, seed: str, head_length: int) -> None:
         self.seed = seed
@@ -25,7 +22,8 @@ class Prefixes:
         state = self._states[-1]
         for at in range(len(self._states) - 1, len(items)):
             state = state.copy()
-            state.update(_HEAD_TURN if at < self._head_length else items[at].turn)
+            if at >= self._head_length:
+                state.update(items[at].turn)
             self._states.append(state)
 
     def __getitem__(self, length: int) -> bytes:

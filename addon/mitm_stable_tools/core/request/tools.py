@@ -1,15 +1,31 @@
 """The tools that a request declares, as any wire's read."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from zlib import crc32
 
-from ..jsontext import Object, digest, dumps
+from ..jsontext import Object, digest, dumps, loads
 from .schema import Schema
 
 WRAPPER = "use_loaded_tool"
 PLACEHOLDER = "DeferredToolPlaceholder"
+# In a schema's JSON, the lists of plain values whose order means nothing.
+_UNORDERED = re.compile(
+    rb'("(?:required|enum|type)":)(\[(?:"(?:[^"\\]|\\.)*+"|[^"\[\]{}])*+\])'
+)
+
+
+def called_name(name: str) -> str:
+    """Some servers leave white space around a name, which clients trim."""
+    return WRAPPER if name.strip() == WRAPPER else name
+
+
+def _in_order(found: re.Match[bytes]) -> bytes:
+    if b"," not in found[2]:
+        return found[0]
+    return found[1] + dumps(sorted(loads(found[2]), key=dumps))
 
 
 @dataclass
@@ -26,7 +42,7 @@ class Tool:
 
     @cached_property
     def digest(self) -> str:
-        return digest(dumps(self.definition, sort_keys=True))
+        return digest(_UNORDERED.sub(_in_order, dumps(self.definition, sort_keys=True)))
 
     @cached_property
     def function(self) -> Object:
@@ -44,6 +60,10 @@ class Tool:
         """What diagnosis keeps: the name, a hash and a rough count of tokens."""
         shown = dumps(self.function)
         return self.name, crc32(shown), len(shown) // 4
+
+    @property
+    def tokens(self) -> int:
+        return self.mark[2]
 
 
 class Tools:

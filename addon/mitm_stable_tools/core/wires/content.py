@@ -74,8 +74,7 @@ def joined(content: Content, edit: Edit, part_type: str) -> tuple[Content, objec
         said = loads(raw).get("content")
         for part in objects_in(said):
             mark = part.get(MARK, mark)
-        text = text_of(references_spelled(said, edit, part_type))
-        content = noted(content, Note(0, text.join(REMINDER_TAGS)), part_type)
+        content = noted(content, Note(0, text_of(said).join(REMINDER_TAGS)), part_type)
     return content, mark
 
 

@@ -13,7 +13,7 @@ from ..request.tools import Tool, Tools
 
 
 class Note(NamedTuple):
-    """Text to add at the end of an entry's result, or of an entry that has none."""
+    """Text to add at the end of one of an entry's results."""
 
     slot: int  # which of the entry's results
     text: str
@@ -39,7 +39,8 @@ class Edits:
 
     members: dict[str, Member] = field(default_factory=dict)
     entries: dict[int, Edit] = field(default_factory=dict)
-    inserts: dict[int, list[Object]] = field(default_factory=dict)  # ahead of each
+    # Ahead of each: new entries, and the positions of entries that move there.
+    inserts: dict[int, list[Object | int]] = field(default_factory=dict)
     dropped: set[int] = field(default_factory=set)
 
     def amend(self, at: int, **changes: object) -> None:
@@ -48,18 +49,17 @@ class Edits:
     def insert(self, at: int, entry: Object) -> None:
         self.inserts.setdefault(at, []).append(entry)
 
+    def move(self, at: int, ahead_of: int) -> None:
+        self.dropped.add(at)
+        self.inserts.setdefault(ahead_of, []).append(at)
+
     def join(self, at: int, raw: bytes, results: int) -> None:
         """Moves the system entry at `at` into the entry at `results`."""
         self.dropped.add(at)
-        moved = self.entries.pop(at, Edit())
-        edit = self.entries.get(results, Edit())
-        self.entries[results] = edit._replace(
-            joined=(*edit.joined, raw),
-            spell_reference=edit.spell_reference or moved.spell_reference,
-        )
+        self.amend(results, joined=(*self.entries.get(results, Edit()).joined, raw))
 
     def __bool__(self) -> bool:
-        return bool(self.members or self.entries or self.inserts)
+        return bool(self.members or self.entries or self.inserts or self.dropped)
 
 
 class Wire(ABC):
@@ -108,10 +108,11 @@ class Wire(ABC):
         self, conversation: Conversation, catalog: bytes, edits: Edits
     ) -> None: ...
 
-    @abstractmethod
-    def set_system(
+    def set_system_member(
         self, conversation: Conversation, texts: tuple[str, ...], edits: Edits
-    ) -> None: ...
+    ) -> None:
+        """Needed where a system prompt may stand outside the history."""
+        raise NotImplementedError
 
     @abstractmethod
     def set_user_id(
@@ -126,7 +127,7 @@ class Wire(ABC):
     def edited(self, raw: Object, edit: Edit) -> Object: ...
 
     @abstractmethod
-    def user_entry(self, text: str) -> Object: ...
+    def text_entry(self, role: str, text: str) -> Object: ...
 
     def declaration(self, definitions: list[Object]) -> Object:
         """Needed where `declares_in_history`."""

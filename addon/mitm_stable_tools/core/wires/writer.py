@@ -6,12 +6,37 @@ from ..request.reader import HISTORY
 from .wire import Edit, Edits, Wire
 
 
+def set_system(
+    wire: Wire, sent: Conversation, texts: tuple[str, ...], edits: Edits
+) -> None:
+    """Deals out the texts, which are no more than it has, to where its own stand."""
+    head = sent.head
+    holders = range(head.length - head.system_entries, head.length)
+    start = len(head.system) - sum(len(sent.items[at].entry.texts) for at in holders)
+    if texts[:start] != head.system[:start]:
+        wire.set_system_member(sent, texts[:start], edits)
+    for at in holders:
+        own = sent.items[at].entry.texts
+        share = texts[start : start + len(own)]
+        start += len(own)
+        if share == own:
+            continue
+        if any(share):
+            edits.amend(at, system=share)
+        else:
+            edits.dropped.add(at)
+
+
 def edited(wire: Wire, sent: Conversation, edits: Edits) -> Conversation:
     items: list[Item] = []
     start = 0
     for at in sorted({*edits.entries, *edits.inserts, *edits.dropped}):
         items += sent.items[start:at]
-        items += [Item.of(entry, wire.entry) for entry in edits.inserts.get(at, ())]
+        for new in edits.inserts.get(at, ()):
+            if isinstance(new, int):
+                items.append(_edited_item(wire, sent.items[new], edits.entries[new]))
+            else:
+                items.append(Item.of(new, wire.entry))
         start = at
         if at in edits.dropped:
             start += 1

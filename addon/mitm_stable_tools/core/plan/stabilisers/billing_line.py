@@ -21,19 +21,25 @@ def split(system: tuple[str, ...] | list[str]) -> tuple[str, list[str]]:
     return found[0], [system[0][found.end() :], *system[1:]]
 
 
+def without(system: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(split(system)[1])
+
+
 def reaches_prompt(model: Model, head: Head) -> bool:
     """DeepSeek's own API removes it, but not from a `system` that is one string."""
     return not model.drops_billing_line or head.system_is_string
 
 
-def put_back_if_harmless(draft: Draft, line: str, parts: list[str]) -> list[str]:
-    """Gives the system prompt to forward, from what `split` made of it."""
-    if not line:
-        return parts
+def put_back_if_harmless(draft: Draft) -> None:
+    """The draft's system prompt is without it until now."""
     request = draft.request
+    line, _ = split(request.conversation.head.system)
+    if not line:
+        return
     does_harm = reaches_prompt(request.model, request.conversation.head)
     # Some providers refuse a system prompt that is empty.
-    if does_harm and request.settings.drop_billing_line and any(parts):
-        draft.options_used.append("drop_billing_line")
-        return parts
-    return [line + parts[0], *parts[1:]]
+    if does_harm and request.settings.drop_billing_line and any(draft.system):
+        draft.rewrite.options_used.append("drop_billing_line")
+    else:
+        first, *rest = draft.system or [""]
+        draft.system = (line + first, *rest)

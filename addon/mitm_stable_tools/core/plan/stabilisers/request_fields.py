@@ -9,12 +9,9 @@ _CLAUDE_CODES_FIELDS = {"device_id", "account_uuid", "session_id"}
 def keep_thinking(draft: Draft) -> None:
     """Unless told not to, GLM's standard API drops earlier reasoning at each turn."""
     request = draft.request
-    head = request.conversation.head
-    if not (request.settings.keep_thinking and request.model.is_glm):
-        return
-    if head.takes_clear_thinking and head.clear_thinking is None:
+    if request.asks_to_keep_thinking:
         request.wire.keep_thinking(request.conversation, draft.edits)
-        draft.options_used.append("keep_thinking")
+        draft.rewrite.options_used.append("keep_thinking")
 
 
 def drop_session_id(draft: Draft) -> None:
@@ -30,4 +27,4 @@ def drop_session_id(draft: Draft) -> None:
     if fields and fields.keys() >= _CLAUDE_CODES_FIELDS:
         shared = spell(without(fields, "session_id"))
         request.wire.set_user_id(request.conversation, shared, draft.edits)
-        draft.options_used.append("drop_session_id")
+        draft.rewrite.options_used.append("drop_session_id")

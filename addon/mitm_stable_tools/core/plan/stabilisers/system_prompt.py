@@ -1,133 +1,144 @@
-"""Keeps the first system prompt, and tells the model at the end what changed in it.
+"""Keeps a conversation's first system prompt, and says at the end what changed in it.
 
-A prompt that only grew, as when a translator folds later messages into it, is split.
-The plan holds only positions, and the text is taken from each request anew.
+By default that is done only where no instruction was withdrawn. `pin_system` does it
+for any change, and stores the lines so that they outlast a restart.
 
-A prompt that was edited is pinned. That is the one place where we store the client's
-text, so it is off unless asked for.
+A plan names lines by their hashes. Their text comes from the request, or else, in a
+conversation that we are sure of, from memory.
 """
 
-from difflib import SequenceMatcher
-from itertools import accumulate
+from itertools import groupby
 
-from ...jsontext import digest, utf8
-from ...ledger.plan import Extent, Grown, Pinned, Plan
+from ...ledger.plan import HeldPrompt, Remark
 from ...limits import PINNED_LINES
-from ...request.entry import REMINDER_TAGS
+from .. import placement, wording
 from ..draft import Draft
-from ..nudge import before_nudge
+from ..prompt_changes import Change, any_changes, harmless_changes
+from ..prompt_lines import LineMemory, Prompt, hashes_in, prompt_of
+from ..rewrite import ChangedLine
 
 
-def keep_stable(draft: Draft, parts: list[str]) -> list[str]:
-    """Gives the prompt's parts as they are to be forwarded."""
+class _NotHeld(Exception):
+    """Says why the prompt goes on as it is."""
+
+
+def hold(draft: Draft, memory: LineMemory) -> None:
+    """Replaces `draft.system` with the parts that the provider has cached."""
     plan = draft.plan
     settings = draft.request.settings
-    if settings.pin_system:
-        plan.grown = None
-        return _pinned(draft, parts)
-    plan.pinned = None
-    if settings.split_system:
-        return _split(draft, parts)
-    plan.grown = None
-    plan.forget_system_remarks()
-    return parts
+    if not (settings.split_system or settings.pin_system):
+        plan.change_prompt(None)
+        return
+    prompt = prompt_of(draft.system)
+    memory.add(prompt.texts)
+    pins = settings.pin_system and len(prompt.lines) <= PINNED_LINES
+    held = plan.prompt
+    if held and (held.first or held.latest != prompt.layout):
+        try:
+            _keep_first(draft, held, prompt, memory, pins)
+            return
+        except _NotHeld as reason:
+            draft.rewrite.prompt_not_held = str(reason)
+    texts = prompt.texts if pins else {}
+    ticking = held.ticking if held else []
+    plan.change_prompt(HeldPrompt(latest=prompt.layout, ticking=ticking, texts=texts))
 
 
-def may_continue(plan: Plan, parts: list[str]) -> bool:
-    """Whether this prompt is the plan's, grown or lightly edited."""
-    if plan.grown:
-        return _extends(plan.grown.whole, parts)
-    if plan.pinned:
-        old = set(_lines(plan.pinned.latest))
-        return 2 * len(old.intersection(_lines(parts))) >= len(old)
-    return False
-
-
-def _split(draft: Draft, parts: list[str]) -> list[str]:
-    plan = draft.plan
-    prompt = before_nudge("".join(parts))
-    grown = plan.grown
-    if not (grown and draft.continues and _extends(grown.whole, parts)):
-        plan.forget_system_remarks()
-        plan.grown = Grown(kept=len(prompt), whole=_extent(prompt))
-        return parts
-
-    if prompt[grown.whole.length :].strip():
-        remark = draft.remark_at_end()
-        remark.span = (grown.whole.length, len(prompt))
-        remark.about_system = True
-        plan.remarks.append(remark)
-    grown.whole = _extent(prompt)
-    if grown.kept == len(prompt):
-        return parts
-    draft.options_used.append("split_system")
-    return _without(parts, grown.kept, len(prompt))
-
-
-def _extent(text: str) -> Extent:
-    return Extent(length=len(text), digest=digest(utf8(text)))
-
-
-def _extends(old: Extent, parts: list[str]) -> bool:
-    text = before_nudge("".join(parts))
-    if _extent(text[: old.length]) != old:
+def may_continue(held: HeldPrompt | None, parts: tuple[str, ...]) -> bool:
+    """Whether this prompt is the held one, grown or, if pinned, lightly edited."""
+    if held is None:
         return False
-    if old.length == len(text):
-        return True
-    # Text that runs on within a line changes what the line said.
-    between_lines = "\n" in text[old.length - 1 : old.length + 1]
-    between_parts = old.length in accumulate(map(len, parts))
-    return old.length > 0 and (between_lines or between_parts)
+    old = set(hashes_in(held.latest))
+    gone = old - prompt_of(parts).texts.keys()
+    return bool(old) and len(gone) <= (len(old) // 2 if held.texts else 0)
 
 
-def _without(parts: list[str], start: int, end: int) -> list[str]:
-    kept = []
-    offset = 0
-    for part in parts:
-        kept.append(part[: max(0, start - offset)] + part[max(0, end - offset) :])
-        offset += len(part)
-    return kept
+def _keep_first(
+    draft: Draft, held: HeldPrompt, prompt: Prompt, memory: LineMemory, pins: bool
+) -> None:
+    first = held.first or held.latest
+    if len(prompt.layout) < len(first) or (held.texts and not pins):
+        raise _NotHeld("a part of it was removed")
+    draft.lines = _lines_named(draft, held, prompt, memory)
+    changed = []
+    if held.latest != prompt.layout:
+        changed = _add_note(draft, hashes_in(held.latest), prompt, pins)
+    if note := placement.prompt_note_with_no_place(draft):
+        held.ticking = placement.numbered_forms(note)
+        raise _NotHeld("a note on it would make this model drop its reasoning")
+
+    held.first = first
+    held.latest = prompt.layout
+    held.texts = draft.lines if pins else {}
+    draft.system = tuple(
+        "\n".join([draft.lines[line] for line in part.split()]) for part in first
+    )
+    draft.outdated_lines = draft.lines.keys() - prompt.texts.keys()
+    draft.rewrite.prompt_lines = changed
+    draft.rewrite.options_used.append("pin_system" if pins else "split_system")
 
 
-def _pinned(draft: Draft, parts: list[str]) -> list[str]:
-    plan = draft.plan
-    pinned = plan.pinned
-    lines = _lines(parts)
-    can_pin = 0 < len(lines) <= PINNED_LINES
-    if not (pinned and draft.continues and can_pin):
-        plan.forget_system_remarks()
-        plan.pinned = Pinned(first=parts, latest=parts) if can_pin else None
-        return parts
-
-    if changes := _changes(_lines(pinned.latest), lines):
-        remark = draft.remark_at_end()
-        remark.text = changes.join(REMINDER_TAGS)
-        remark.about_system = True
-        plan.remarks.append(remark)
-        pinned.latest = parts
-    if parts != pinned.first:
-        draft.options_used.append("pin_system")
-    return pinned.first
+def _lines_named(
+    draft: Draft, held: HeldPrompt, prompt: Prompt, memory: LineMemory
+) -> dict[str, str]:
+    """The text of each line of the prompt, and of each that the plan names."""
+    named = set(hashes_in(held.first + held.latest))
+    named.update(line for remark in draft.plan.remarks for line in remark.quotes)
+    gone = named - prompt.texts.keys()
+    if gone and not draft.is_sure:
+        raise _NotHeld("the earlier one may be another conversation's")
+    found = memory.find(gone) | {
+        line: held.texts[line] for line in gone & {*held.texts}
+    }
+    if len(found) < len(gone):
+        raise _NotHeld("the earlier one is not kept across a restart")
+    return prompt.texts | found
 
 
-def _lines(parts: list[str]) -> list[str]:
-    return [line for part in parts for line in part.split("\n") if line.strip()]
+def _add_note(
+    draft: Draft, before: list[str], prompt: Prompt, pins: bool
+) -> list[ChangedLine]:
+    old = [draft.lines[line] for line in before]
+    changes = harmless_changes(old, prompt.lines)
+    if changes is None:
+        if not pins:
+            raise _NotHeld("a line was removed or reworded")
+        changes = any_changes(old, prompt.lines)
+    if changes:
+        draft.plan.remarks.append(_note(draft.end, changes, before, prompt.hashes))
+    return [
+        ChangedLine(
+            number=1 + (was or 0 if now is None else now),
+            text="" if now is None else prompt.lines[now],
+            was="" if was is None else old[was],
+        )
+        for was, now, _ in changes
+    ]
 
 
-def _changes(old: list[str], new: list[str]) -> str:
-    if old == new:
-        return ""
-    paragraphs = ["The system prompt has changed."]
-    opcodes = SequenceMatcher(None, old, new).get_opcodes()
-    for kind, start, end, new_start, new_end in opcodes:
-        if kind in ("replace", "delete"):
-            removed = "\n".join(old[start:end])
-            paragraphs.append(f"Removed, and no longer in force:\n{removed}")
-        added = "\n".join(new[new_start:new_end])
-        if kind == "replace":
-            paragraphs.append(f"Added in its place:\n{added}")
-        elif kind == "insert":
-            # A line's meaning may depend on the heading that it stands under.
-            place = f'after "{old[start - 1][-60:]}"' if start else "at the top"
-            paragraphs.append(f"Added {place}:\n{added}")
-    return "\n\n".join(paragraphs)
+def _note(at: int, changes: list[Change], old: list[str], new: list[str]) -> Remark:
+    """A sentence for each changed line, and a list for added or removed ones."""
+    added = {now for was, now, _ in changes if was is None}
+    removed = {was for was, now, _ in changes if now is None}
+
+    def paragraph_of(change: Change) -> tuple[bool, bool, list[str]]:
+        hashes, told = (old, removed) if change.now is None else (new, added)
+        headings = [hashes[line] for line in change.headings if line not in told]
+        return change.was is None, change.now is None, headings
+
+    text = []
+    quotes = []
+    for (is_added, is_removed, headings), run in groupby(changes, paragraph_of):
+        if is_added or is_removed:
+            words = wording.lines_added if is_added else wording.lines_removed
+            text.append(words(len(headings)))
+            quotes += headings
+        for was, now, _ in run:
+            if is_added or is_removed:
+                text.append("{}")
+            else:
+                text.append(wording.line_changed(len(headings)))
+                quotes += headings
+            quotes += [] if was is None else [old[was]]
+            quotes += [] if now is None else [new[now]]
+    return Remark(at=at, text="\n".join(text), quotes=quotes)

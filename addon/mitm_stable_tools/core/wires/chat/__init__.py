@@ -33,11 +33,6 @@ class Chat(ToolArrayWire):
     def wrapper(self, function: Object) -> Object:
         return {"type": "function", "function": function}
 
-    def set_system(
-        self, conversation: Conversation, texts: tuple[str, ...], edits: Edits
-    ) -> None:
-        edits.amend(0, system=texts)
-
     def set_user_id(
         self, conversation: Conversation, user_id: str, edits: Edits
     ) -> None:
@@ -48,5 +43,5 @@ class Chat(ToolArrayWire):
         thinking = {"type": "enabled", **thinking, "clear_thinking": False}
         edits.members["thinking"] = Member.of(thinking)
 
-    def user_entry(self, text: str) -> Object:
-        return {"role": "user", "content": text}
+    def text_entry(self, role: str, text: str) -> Object:
+        return {"role": role, "content": text}

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from ...jsontext import Object, object_at, objects_in
 from ...reply.call import ArrivingCall, arguments_text
 from ...reply.repair import Schemas
-from ...request.tools import WRAPPER
+from ...request.tools import WRAPPER, called_name
 
 _KNOWN_FIELDS = ("index", "id", "type", "function")
 
@@ -27,7 +27,7 @@ class Delta:
         index = raw.get("index")
         self.position = index if isinstance(index, int) else None
         self.id = str(raw.get("id") or "")
-        self.name = str(function.get("name") or "")
+        self.name = called_name(str(function.get("name") or ""))
         self.fragment = arguments_text(function.get("arguments"))
 
 
@@ -44,7 +44,7 @@ class ChatCall(ArrivingCall):
         """The name may yet turn out to be the wrapper's."""
         if self.name and self.fragments:
             return False
-        return self.name != WRAPPER and WRAPPER.startswith(self.name)
+        return self.name != WRAPPER and WRAPPER.startswith(self.name.lstrip())
 
 
 class Assembler:
@@ -70,7 +70,7 @@ class Assembler:
         if delta.name.startswith(call.name):  # repeated, or grown
             call.name = delta.name
         else:
-            call.name += delta.name
+            call.name = called_name(call.name + delta.name)
         for key, value in raw.items():
             if key not in _KNOWN_FIELDS and value is not None:
                 call.extra[key] = value
@@ -158,4 +158,6 @@ class Assembler:
         return bool(delta.fragment.strip()) and not repeats
 
     def _starts_a_name(self, joined: str) -> bool:
-        return any(name.startswith(joined) for name in (WRAPPER, *self._schemas))
+        return any(
+            name.startswith(joined.strip()) for name in (WRAPPER, *self._schemas)
+        )

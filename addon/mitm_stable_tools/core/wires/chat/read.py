@@ -138,7 +138,4 @@ def head(body: Body) -> Head:
         user_id=body.get("user_id"),
         cache_key=body.get("prompt_cache_key"),
     )
-    if body.items and body.items[0].speaker in ("system", "developer"):
-        found.length = 1
-        found.system = body.items[0].entry.texts
-    return found
+    return found.with_leading_system(body.items)

@@ -26,9 +26,9 @@ class Lite(Wire):
     replies = _Replies()
 
     entry = staticmethod(read.entry)
-    set_system = staticmethod(rewrite.set_system)
+    set_system_member = staticmethod(rewrite.set_system_member)
     set_user_id = staticmethod(rewrite.set_user_id)
-    user_entry = staticmethod(rewrite.user_entry)
+    text_entry = staticmethod(rewrite.text_entry)
 
     def claims(self, body: Body) -> bool:
         if not body.items or any(map(body.get, ("tools", *read.HISTORY_ELSEWHERE))):

@@ -25,7 +25,7 @@ class Messages(ToolArrayWire):
     entry = staticmethod(read.entry)
     read_tools = staticmethod(read.tools)
     edited = staticmethod(rewrite.edited)
-    set_system = staticmethod(rewrite.set_system)
+    set_system_member = staticmethod(rewrite.set_system_member)
     set_user_id = staticmethod(rewrite.set_user_id)
 
     def listed(self, tool: Tool) -> Object:
@@ -45,5 +45,5 @@ class Messages(ToolArrayWire):
         if marked := rewrite.with_marks_of(sent, edits.members["tools"].value):
             edits.members["tools"] = parsed(dumps(marked))
 
-    def user_entry(self, text: str) -> Object:
-        return {"role": "user", "content": text}
+    def text_entry(self, role: str, text: str) -> Object:
+        return {"role": role, "content": text}

@@ -133,7 +133,7 @@ def head(body: Body) -> Head:
     if body.index.declaring:
         refusal = "its history removes a tool, or defines one inline"
     choice = object_at(settings, "tool_choice").get("type")
-    return Head(
+    found = Head(
         model=body.get("model"),
         tools=tools_member(body).tools(tools),
         system=texts_of(body.get("system")),
@@ -148,3 +148,4 @@ def head(body: Body) -> Head:
         user_id=object_at(settings, "metadata").get("user_id"),
         cache_key=body.get("prompt_cache_key"),
     )
+    return found.with_leading_system(body.items)

@@ -20,8 +20,8 @@ def edited(raw: Object, edit: Edit) -> Object:
     content = references_spelled(raw["content"], edit, _TEXT)
     if edit.demote:
         return {**raw, "role": "user", "content": as_reminder(content, _TEXT)}
-    if edit.notes and not _of_type(content, "tool_result"):
-        return {**raw, "content": noted(content, edit.notes[0], _TEXT)}
+    if edit.system is not None:
+        return {**raw, "content": with_texts(content, edit.system, _TEXT)}
 
     blocks = [dict(block) for block in objects_in(content)]
     for call in _of_type(blocks, "tool_use"):
@@ -62,7 +62,7 @@ def _note(result: Object, note: Note) -> None:
     result["content"] = after
 
 
-def set_system(
+def set_system_member(
     conversation: Conversation, texts: tuple[str, ...], edits: Edits
 ) -> None:
     system = with_texts(conversation.body.get("system"), texts, _TEXT)

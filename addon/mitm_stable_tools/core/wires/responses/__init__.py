@@ -23,9 +23,9 @@ class Responses(ToolArrayWire):
     entry = staticmethod(read.entry)
     read_tools = staticmethod(read.tools)
     edited = staticmethod(rewrite.edited)
-    set_system = staticmethod(rewrite.set_system)
+    set_system_member = staticmethod(rewrite.set_system_member)
     set_user_id = staticmethod(rewrite.set_user_id)
-    user_entry = staticmethod(rewrite.user_entry)
+    text_entry = staticmethod(rewrite.text_entry)
 
     def listed(self, tool: Tool) -> Object:
         return tool.source if tool.hosted else tool.definition

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from ...jsontext import Object
 from ...reply.call import arguments_text
 from ...reply.ordered import OrderedCall
+from ...request.tools import called_name
 
 
 class CallFinder:
@@ -92,7 +93,8 @@ def _text_of(item: Object) -> str:
 
 
 def _may_be(item: Object, call: OrderedCall) -> bool:
-    return not (call.name and item.get("name")) or item["name"] == call.name
+    name = called_name(str(item.get("name") or ""))
+    return not (call.name and name) or name == call.name
 
 
 def _continues(item: Object, call: OrderedCall) -> bool:

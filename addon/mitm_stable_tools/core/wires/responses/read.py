@@ -158,9 +158,4 @@ def head_after(body: Body, declared: Tools, length: int) -> Head:
     instructions = body.get("instructions")
     if instructions and isinstance(instructions, str):
         found.system = (instructions,)
-    elif len(body.items) > length:
-        first = body.items[length]
-        if first.speaker in ("system", "developer") and first.entry.texts:
-            found.length += 1
-            found.system = first.entry.texts
-    return found
+    return found.with_leading_system(body.items)

@@ -27,28 +27,23 @@ def edited(raw: Object, edit: Edit) -> Object:
     if edit.demote:
         item["role"] = "user"
         item["content"] = as_reminder(item.get("content"), _TEXT)
-    key = "output" if raw.get("type", "").endswith("_output") else "content"
     for note in edit.notes:
-        item[key] = noted(item.get(key), note, _TEXT)
+        item["output"] = noted(item["output"], note, _TEXT)
     if edit.joined:
-        item[key], _ = joined(item[key], edit, _TEXT)
+        item["output"], _ = joined(item["output"], edit, _TEXT)
     return item
 
 
-def set_system(
+def set_system_member(
     conversation: Conversation, texts: tuple[str, ...], edits: Edits
 ) -> None:
-    instructions = conversation.body.get("instructions")
-    if instructions and isinstance(instructions, str):
-        edits.members["instructions"] = Member.of("".join(texts))
-    else:
-        edits.amend(conversation.head.length - 1, system=texts)
+    edits.members["instructions"] = Member.of("".join(texts))
 
 
 def set_user_id(conversation: Conversation, user_id: str, edits: Edits) -> None:
     edits.members["user"] = Member.of(user_id)
 
 
-def user_entry(text: str) -> Object:
+def text_entry(role: str, text: str) -> Object:
     content = [{"type": _TEXT, "text": text}]
-    return {"type": "message", "role": "user", "content": content}
+    return {"type": "message", "role": role, "content": content}

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from mitm_stable_tools.core.reply.reply import Reply
-from mitm_stable_tools.core.reply.trial import Trial
+from mitm_stable_tools.core.reply.wrapper_check import WrapperCheck
 from mitm_stable_tools.core.request.schema import Schema
 from mitm_stable_tools.core.wires import WIRES
 from tests.support import dialects
@@ -19,7 +19,7 @@ LEND = {
 }
 GOOD = ("a", WRAPPER, wrap("lend", {"item": "rake", "days": 3}))
 UNREADABLE = ("b", WRAPPER, '{"arguments": {}}')
-SILENT = Trial(failure="a reply had no text and no call")
+SILENT = WrapperCheck(failure="a reply had no text and no call")
 BAR = "\uff5c"
 
 
@@ -28,10 +28,10 @@ def dialect(request):
     return request.param
 
 
-def trial(dialect, body, loaded=("lend",)):
+def check(dialect, body, loaded=("lend",)):
     reply = Reply(WIRES[dialect.name].replies, unwrapping({"lend": LEND, "Bash": LEND}))
     reply.read(json.dumps(body).encode() if isinstance(body, dict) else b"".join(body))
-    return reply.wrapper_trial(loaded)
+    return reply.check_wrapper(loaded)
 
 
 def saying(dialect, text):
@@ -64,41 +64,49 @@ def saying(dialect, text):
 @pytest.mark.parametrize(
     ("name", "text", "expected"),
     [
-        (*GOOD[1:], Trial(succeeded=True)),
-        ("lend", '{"item": "rake"}', Trial(succeeded=True)),
-        (*UNREADABLE[1:], Trial(failure="a wrapper call could not be read")),
-        (WRAPPER, wrap("lend", {}), Trial(False, "a call lacked a required parameter")),
+        (*GOOD[1:], WrapperCheck(succeeded=True)),
+        ("lend", '{"item": "rake"}', WrapperCheck()),
+        (f" {WRAPPER}\n", GOOD[2], WrapperCheck(succeeded=True)),
+        (WRAPPER, wrap("lend\n", {"item": "rake"}), WrapperCheck(succeeded=True)),
+        (*UNREADABLE[1:], WrapperCheck(failure="a wrapper call could not be read")),
+        (
+            WRAPPER,
+            wrap("lend", {}),
+            WrapperCheck(False, "a call lacked a required parameter"),
+        ),
         (
             WRAPPER,
             wrap("lend", {"item": "rake", "days": "3"}),
-            Trial(failure="a call's argument had the wrong type"),
+            WrapperCheck(failure="a call's argument had the wrong type"),
         ),
-        ("lend", "[]", Trial(failure="a call's arguments could not be read")),
-        ("Bash", "{}", Trial()),
-        (WRAPPER, wrap("Bash", {}), Trial()),
+        ("lend", "[]", WrapperCheck(failure="a call's arguments could not be read")),
+        ("Bash", "{}", WrapperCheck()),
+        (WRAPPER, wrap("Bash", {}), WrapperCheck()),
     ],
 )
 def test_a_call(dialect, name, text, expected):
-    assert trial(dialect, dialect.reply(("c", name, text))) == expected
-    assert trial(dialect, dialect.document("c", name, text)) == expected
+    assert check(dialect, dialect.reply(("c", name, text))) == expected
+    assert check(dialect, dialect.document("c", name, text)) == expected
 
 
-def test_a_good_call_outranks_a_bad_one(dialect):
+def test_a_good_call_does_not_make_up_for_a_bad_one_beside_it(dialect):
     for calls in ([GOOD, UNREADABLE], [UNREADABLE, GOOD]):
-        assert trial(dialect, dialect.reply(*calls)) == Trial(succeeded=True)
+        assert check(dialect, dialect.reply(*calls)).failure
 
 
 def test_a_reply_that_was_cut_short_or_failed_teaches_nothing(dialect):
     events = dialect.reply(UNREADABLE)
-    assert trial(dialect, dialect.reply(UNREADABLE, cut=True)) == Trial()
-    assert trial(dialect, events[:-2]) == Trial()
-    assert trial(dialect, [b'data: {"error": "Busy"}\n\n', *events]) == Trial()
+    assert check(dialect, dialect.reply(UNREADABLE, cut=True)) == WrapperCheck()
+    assert check(dialect, events[:-2]) == WrapperCheck()
+    assert check(dialect, [b'data: {"error": "Busy"}\n\n', *events]) == WrapperCheck()
 
 
 @pytest.mark.parametrize("text", ["", "\n\n"])
 def test_silence_counts_only_after_a_load(dialect, text):
-    assert [trial(dialect, each) for each in saying(dialect, text)] == [SILENT] * 2
-    assert [trial(dialect, each, ()) for each in saying(dialect, text)] == [Trial()] * 2
+    assert [check(dialect, each) for each in saying(dialect, text)] == [SILENT] * 2
+    assert [check(dialect, each, ()) for each in saying(dialect, text)] == [
+        WrapperCheck()
+    ] * 2
 
 
 def test_a_call_of_another_kind_is_not_silence():
@@ -107,10 +115,10 @@ def test_a_call_of_another_kind_is_not_silence():
         (dialects.Messages, {"content": [{"type": "server_tool_use"}]}),
         (dialects.Chat, {"choices": [{"message": {"function_call": {"name": "x"}}}]}),
     ]:
-        assert trial(dialect, body) == Trial()
+        assert check(dialect, body) == WrapperCheck()
     added = {"type": "response.output_item.added", "item": {"type": "web_search_call"}}
     stream = map(frame, [added, {"type": "response.completed"}])
-    assert trial(dialects.Responses, stream) == Trial()
+    assert check(dialects.Responses, stream) == WrapperCheck()
 
 
 @pytest.mark.parametrize(
@@ -127,14 +135,14 @@ def test_a_call_of_another_kind_is_not_silence():
     ],
 )
 def test_markup_in_the_text(dialect, text):
-    expected = Trial(failure="a call was left in the reply's text")
-    assert [trial(dialect, each) for each in saying(dialect, text)] == [expected] * 2
+    expected = WrapperCheck(failure="a call was left in the reply's text")
+    assert [check(dialect, each) for each in saying(dialect, text)] == [expected] * 2
 
 
 def test_markup_whose_brackets_are_escaped():
     stream, _ = saying(dialects.Chat, "<tool_call>lend</tool_call>")
     escaped = [each.replace(b"<", b"\\u003c") for each in stream]
-    assert trial(dialects.Chat, escaped).failure
+    assert check(dialects.Chat, escaped).failure
 
 
 @pytest.mark.parametrize(
@@ -148,7 +156,9 @@ def test_markup_whose_brackets_are_escaped():
     ],
 )
 def test_prose_about_markup_is_no_failure(dialect, text):
-    assert [trial(dialect, each) for each in saying(dialect, text)] == [Trial()] * 2
+    assert [check(dialect, each) for each in saying(dialect, text)] == [
+        WrapperCheck()
+    ] * 2
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ _MARKUP = re.compile(
 _NAME_WITHIN = 200  # characters from the start of a call's markup
 
 
-class Trial(NamedTuple):
+class WrapperCheck(NamedTuple):
     """With neither field set, the reply says nothing about the wrapper."""
 
     succeeded: bool = False
@@ -32,17 +32,17 @@ class Trial(NamedTuple):
 
 def judge_calls(
     calls: list[CallReport], loaded: Collection[str], schemas: Schemas
-) -> Trial:
-    failure = ""
+) -> WrapperCheck:
+    """A good call beside a spoiled one is no success: that tool has still not run."""
+    succeeded = False
     for call in calls:
         if call.unreadable:
-            failure = failure or "a wrapper call could not be read"
-        elif call.name in loaded:
-            fault = _fault_of(call, schemas)
-            if not fault:
-                return Trial(succeeded=True)
-            failure = failure or fault
-    return Trial(failure=failure)
+            return WrapperCheck(failure="a wrapper call could not be read")
+        if call.name in loaded:
+            if fault := _fault_of(call, schemas):
+                return WrapperCheck(failure=fault)
+            succeeded = succeeded or call.unwrapped
+    return WrapperCheck(succeeded)
 
 
 def _fault_of(call: CallReport, schemas: Schemas) -> str:
