@@ -293,6 +293,35 @@ def test_a_history_that_cannot_be_read_is_named(save, folder):
     assert history.FILE_NAME in done.stderr and done.stdout.endswith(f"{BEGIN}\n")
 
 
+@pytest.mark.parametrize("model", [PRO, FLASH])
+@pytest.mark.parametrize(
+    ("prompt", "claimed"),
+    [
+        ("Today is 2 May.\nYou may push.", 1),
+        ("Today is 1 May.\nUse tabs.\nYou may push.", 1),
+        ("Today is 1 May.\nYou may not push.", 0),
+        ("Today is 2 May.", 0),
+    ],
+)
+def test_a_system_prompt_is_claimed_only_if_we_would_have_held_it(
+    save, model, prompt, claimed
+):
+    first = [{"text": "Today is 1 May."}, {"text": "You may push."}]
+    save(Chat(model).shaped(9000, 0, [], first).shaped(9000, 0, [], prompt))
+    assert (causes(), audited()["preventable_misses"]) == ([["system_prompt"]], claimed)
+    assert "push" not in run("audit").stdout + run("audit", "--json").stdout
+
+
+@pytest.mark.parametrize(("model", "claimed"), [("glm-5.2", 0), ("glm-5.3", 1)])
+def test_a_clock_in_a_tool_loop_is_not_claimed_where_a_note_drops_reasoning(
+    save, model, claimed
+):
+    chat = Chat(model).shaped(9000, 0, [], "It is 09:01.")
+    chat.lines[-1]["message"]["content"].append({"type": "tool_use", "id": "call"})
+    save(chat.result("call", "Done.").shaped(9000, 0, [], "It is 09:02."))
+    assert audited()["preventable_misses"] == claimed
+
+
 @pytest.mark.parametrize(("lost", "found"), [(1000, []), (1001, [["unknown"]])])
 def test_a_small_loss_is_a_miss_but_not_put_down_to_a_load(save, lost, found):
     save(Chat().load(100_000, 0).reply(101_000, 100_000 - lost))

@@ -36,6 +36,7 @@ class Copies:
                 request.previous = None if previous is request else previous
             if request is not copy:
                 request.consider(copy.prompt, copy.cached, copy.written, copy.output)
+                request.made_call |= copy.made_call
                 request.loaded_tool |= copy.loaded_tool
                 request.shape = request.shape or copy.shape
         return [copy for copy in self._all if copy not in originals]

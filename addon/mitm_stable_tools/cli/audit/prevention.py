@@ -8,7 +8,8 @@ from collections import Counter
 from enum import StrEnum, auto
 from functools import cache
 
-from ...core.providers import is_small, maker_of, matches
+from ...core.plan.prompt_changes import is_held
+from ...core.providers import Route, is_small, maker_of, matches, model_at
 from ...explain.counters import Loss
 from .misses import LikelyCause, Miss, changes, explained
 from .requests import LoggedRequest, Transcript
@@ -58,7 +59,7 @@ class Evidence:
             return Prospect.NO
         if self._misses_anyway(model):
             return Prospect.NO
-        if LikelyCause.SYSTEM_PROMPT in causes:
+        if LikelyCause.SYSTEM_PROMPT in causes and not _would_hold_the_prompt(miss):
             return Prospect.NO
         if causes & _OF_TOOLS:
             return self._prospect_of_tools(miss)
@@ -112,6 +113,14 @@ class Evidence:
 
 def _might_be_helped(request: LoggedRequest) -> bool:
     return not (request.is_anthropics or request.transcript.is_proxied)
+
+
+def _would_hold_the_prompt(miss: Miss) -> bool:
+    old, new = miss.previous.shape, miss.request.shape
+    model = model_at(miss.request.model, Route("", "", ""), "messages")
+    if miss.previous.made_call and model.template_clears_thinking:
+        return False  # our note would drop the turn's reasoning
+    return bool(old and new and is_held("\n".join(old.system), "\n".join(new.system)))
 
 
 @cache

@@ -39,6 +39,7 @@ class LoggedRequest:
     written: int = 0  # to the cache, where the provider counts that apart
     output: int = 0
     has_stopped: bool = False  # a line gave the reason
+    made_call: bool = False
     loaded_tool: bool = False  # one of its calls did
     shape: PromptShape | None = None
     previous: "Link" = None

@@ -168,6 +168,7 @@ class TranscriptReader:
         for block in message.get("content") or ():
             if "id" in block:
                 self._links.recent[block["id"]] = request
+                request.made_call = True
         return request
 
     def _continues(
