@@ -316,6 +316,32 @@ def test_a_public_model_keeps_its_name(tmp_path, model):
     assert io.read_flows_from_paths([target])[0].request.json()["model"] == model
 
 
+@pytest.mark.parametrize("dialect", dialects.WRAPPING, ids=lambda each: each.name)
+@pytest.mark.parametrize(
+    ("prompt", "is_held"),
+    [
+        ("# SECRET\nIt is Friday, 4111111111111111.\n\nSECRET push.", True),
+        ("# SECRET\nIt is Monday, 9.\n\nSECRET too.\nSECRET push.", True),
+        ("# SECRET\nIt is Monday, 9.\n\nNever:\nSECRET push.", False),
+        ("# SECRET\nIt is Monday, 9.\n\nSECRET pull.", False),
+    ],
+)
+def test_a_system_prompt_is_held_as_it_was_before(tmp_path, dialect, prompt, is_held):
+    first = "# SECRET\nIt is Monday, 9.\n\nSECRET push."
+    later = [calling(("c", "Bash", {})), result("c", "Done."), user("Go on.")]
+    bodies = request([system(first), user()]), request([system(prompt), user(), *later])
+    url = f"https://gateway.invalid{dialect.path}"
+    headers = {"x-session-id": "one"}
+    flows = [
+        flow_of(dialect.request(body), dialect.reply(cached=0), url, headers)
+        for body in bodies
+    ]
+    source = save(tmp_path / "raw", *flows)
+    for path in (source, scrubbed(source)):
+        [(without, with_addon)] = breaks(path)
+        assert (len(without), len(with_addon)) == (1, 0 if is_held else 1)
+
+
 def test_a_schemas_pattern_keeps_its_anchors(tmp_path):
     declared = tool("Bash")
     declared["function"]["parameters"]["properties"]["id"] = {"pattern": "^SECRET+$"}

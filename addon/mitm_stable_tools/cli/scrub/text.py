@@ -10,6 +10,7 @@ from typing import Any
 
 from ...core.jsontext import EXACT, parse_object, spell, utf8
 from ...core.plan import nudge
+from ...core.plan.prompt_changes import form_of
 from ...core.plan.searches import STAND_IN, selected_names, stringified_parts
 from ...core.plan.stabilisers import billing_line
 from .vocabulary import COMMON_WORDS, FILLER
@@ -17,6 +18,10 @@ from .wires.shape import WireShape
 
 _EMPTY_OUTPUT = "[ocx] empty tool output:"
 _JSON_TOKEN = re.compile(r'"((?:[^"\\]++|\\.?)*+)("?)|[^\s"{}\[\],:]+', re.DOTALL)
+_SYSTEM_ROLES = ("system", "developer")
+_SYSTEM_KEYS = ("system", "instructions")
+_LINE_OPENING = re.compile(r"[ \t]*(#{1,6} |[-*+] )?")
+_LINE_ENDINGS = (".", ":", "!", "?")
 _CHARACTERS_PER_WORD = 4.5
 _LONGEST_WORD = 40
 _ONE_PIXEL_GIF = b"GIF89a\1\0\1\0\x80\0\0%b\x2c\0\0\0\0\1\0\1\0\0\2\2\x44\1\0\x3b"
@@ -35,6 +40,9 @@ class Scrubber:
 
     def value(self, value: Any, path: tuple[str, ...] = ()) -> Any:
         key = path[-1] if path else ""
+        is_system = isinstance(value, dict) and value.get("role") in _SYSTEM_ROLES
+        if (is_system or key in _SYSTEM_KEYS) and type(self) is Scrubber:
+            return SystemScrubber(self._salt, self.names, self.shape).value(value, path)
         if isinstance(value, dict):
             if key in self.shape.arguments:
                 return parse_object(self.arguments(spell(value)))
@@ -159,3 +167,21 @@ class Scrubber:
 
     def _number(self, spelled: str) -> int:
         return 1 + int.from_bytes(self.noise(spelled, 2))
+
+
+class SystemScrubber(Scrubber):
+    """Also keeps what decides whether we hold a system prompt that has changed.
+
+    That is its outline, and which lines differ only as a clock does.
+    """
+
+    def _prose(self, line: str) -> str:
+        if not line.strip() or line in self.names or self._is_keyword(line):
+            return super()._prose(line)
+        form = form_of(line)
+        text = super()._prose(form)
+        if form != line:
+            text += f" {int.from_bytes(self.noise(line, 4))}"
+        opening = _LINE_OPENING.match(line)
+        ending = line[-1] if line.endswith(_LINE_ENDINGS) else ""
+        return f"{opening[0] if opening else ''}{text}{ending}"
