@@ -23,6 +23,7 @@ from mitm_stable_tools.cli.rerun import Rerunner
 from mitm_stable_tools.explain.verdict import Verdict
 from mitm_stable_tools.proxy.recording.record import KEY, RELEASE, record_of
 from tests.support import dialects
+from tests.support.client import KEY as API_KEY
 from tests.support.client import post, stream
 from tests.support.commands import flow_of, report_of, run, save
 from tests.support.processes import BIN, ROOT, free_port, mitmdump, wait_for
@@ -39,23 +40,27 @@ from tests.support.recording import (
 from tests.support.wire import WRAPPER, reply, request, said, system, tool, usage, user
 
 
-@pytest.fixture
-def record(start, provider, tmp_path):
-    def record(exchanges, path=dialects.Chat.path, **options):
-        proxy = start("-w", tmp_path / "session.mitm", **options)
-        send_all(proxy, provider, exchanges, path)
-        proxy.stop()
-        return tmp_path / "session.mitm"
+@pytest.fixture(scope="module")
+def record(listening_provider, tmp_path_factory):
+    """One mitmdump makes all the files. Each has a key, and so a ledger, of its own."""
+    folder = tmp_path_factory.mktemp("recorder")
 
-    return record
+    def flows():
+        return list(flow_files.read_flows(folder / "all.mitm", []))
+
+    def record(exchanges, path=dialects.Chat.path):
+        before = len(flows())
+        send_all(proxy, listening_provider, exchanges, path, key=f"{API_KEY}{before}")
+        wait_for(lambda: len(flows()) == before + len(exchanges))
+        return save(tmp_path_factory.mktemp("file") / "a.mitm", *flows()[before:])
+
+    with mitmdump(folder, listening_provider.url, "-w", folder / "all.mitm") as proxy:
+        yield record
 
 
 @pytest.fixture(scope="module")
-def healthy(listening_provider, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("healthy")
-    with mitmdump(folder, listening_provider.url, "-w", folder / "a.mitm") as proxy:
-        send_all(proxy, listening_provider, load_and_call())
-    return folder / "a.mitm"
+def healthy(record):
+    return record(load_and_call())
 
 
 @pytest.fixture
@@ -105,19 +110,14 @@ def test_scrubbing_keeps_what_we_remember_of_an_untouched_request(record):
     assert report_of(path)[1]["breaks"] == 0
 
 
-def test_a_break_that_today_cannot_see_still_explains_its_miss(
-    start, provider, tmp_path
-):
-    path = tmp_path / "a.mitm"
+def test_a_break_that_today_cannot_see_still_explains_its_miss(record):
     secret = LOADED | {"tools": [*LOADED["tools"], tool("mcp__SECRET__list")]}
-    proxy = start("-w", path)
     (_, greeting), (_, missed) = load_and_call(cached=0)
-    send_all(proxy, provider, [(FIRST, greeting), (secret, missed)])
-    proxy.stop()
+    path = record([(FIRST, greeting), (secret, missed)])
     flows = io.read_flows_from_paths([path])
-    record = record_of(flows[1])
-    record.summary.finding = Verdict(cause="tool_added", names=["mcp__SECRET__list"])
-    record.attach(flows[1])
+    stored = record_of(flows[1])
+    stored.summary.finding = Verdict(cause="tool_added", names=["mcp__SECRET__list"])
+    stored.attach(flows[1])
     target = scrubbed(save(path, *flows), "scrubbed.mitm")
     assert check(path)[0] == check(target)[0] == 0
     assert b"SECRET" not in target.read_bytes()
@@ -243,9 +243,16 @@ def test_a_break_shows_the_line_that_changed(tmp_path):
     ],
     ids=["400", "error in a 200", "unfinished", "died", "down"],
 )
-def test_a_failed_request_fails_the_check_and_is_counted(record, answer, reason):
-    upstream = {} if answer else {"upstream": f"http://127.0.0.1:{free_port()}"}
-    path = record([(LOADED, answer)], **upstream)
+def test_a_failed_request_fails_the_check_and_is_counted(
+    record, start, tmp_path, answer, reason
+):
+    if answer:
+        path = record([(LOADED, answer)])
+    else:
+        path = tmp_path / "a.mitm"
+        proxy = start("-w", path, upstream=f"http://127.0.0.1:{free_port()}")
+        post(proxy, LOADED)
+        proxy.stop()
     for file in (path, scrubbed(path)):
         status, output = check(file)
         assert status == 1

@@ -2,12 +2,16 @@
 
 Tests describe a request in Chat's form, and `request` gives it in the wire's own.
 `prompt` reads one back as a provider would: its tools, and a list of (role, text).
+Only `reply` has the product's help, from its stand-in provider.
 """
 
 import json
-import uuid
 
-from .wire import chunks_in, pieces, received_calls, reply, text_of, usage
+from mitm_stable_tools.cli.replay.stand_in import messages as stand_in_messages
+from mitm_stable_tools.cli.replay.stand_in import responses as stand_in_responses
+from mitm_stable_tools.cli.replay.stand_in.turn import Call, Envelope, Turn
+
+from .wire import chunks_in, received_calls, reply, text_of, usage
 
 PLACEHOLDER = "DeferredToolPlaceholder"
 
@@ -15,6 +19,12 @@ PLACEHOLDER = "DeferredToolPlaceholder"
 def frame(event):
     data = json.dumps(event, ensure_ascii=False).encode(errors="backslashreplace")
     return b"event: %b\ndata: %b\n\n" % (event["type"].encode(), data)
+
+
+def _turn(calls, size, prompt, cached):
+    """Each call is (id, name, the arguments' text)."""
+    turn = Turn("" if calls else "Done.", calls=[Call(*call) for call in calls])
+    return turn, Envelope("m", prompt, cached, 9, fragment=size if calls else 99)
 
 
 def _functions(chat):
@@ -160,58 +170,13 @@ class Messages:
 
     @staticmethod
     def reply(*calls, size=5, prompt=1000, cached=900, cut=False):
-        counters = {
-            "input_tokens": prompt - cached,
-            "cache_read_input_tokens": cached,
-            "output_tokens": 1,
-        }
-        message = {
-            "id": f"msg_{uuid.uuid4().hex}",  # Claude Code joins replies with one id
-            "type": "message",
-            "role": "assistant",
-            "model": "m",
-            "content": [],
-            "usage": counters,
-        }
-        thinking = [
-            {"type": "thinking_delta", "thinking": "Hm  é."},
-            {"type": "signature_delta", "signature": "c2ln"},
-        ]
-        blocks = [({"type": "thinking", "thinking": "", "signature": ""}, thinking)]
-        for call_id, name, text in calls:
-            deltas = [
-                {"type": "input_json_delta", "partial_json": p}
-                for p in pieces(text, size)
-            ]
-            blocks.append(
-                ({"type": "tool_use", "id": call_id, "name": name, "input": {}}, deltas)
-            )
-        if not calls:
-            blocks.append(
-                (
-                    {"type": "text", "text": ""},
-                    [{"type": "text_delta", "text": "Done."}],
-                )
-            )
-        events = [{"type": "message_start", "message": message}, {"type": "ping"}]
-        for index, (block, deltas) in enumerate(blocks):
-            events.append(
-                {"type": "content_block_start", "index": index, "content_block": block}
-            )
-            events += [
-                {"type": "content_block_delta", "index": index, "delta": d}
-                for d in deltas
-            ]
-            events.append({"type": "content_block_stop", "index": index})
-        reason = "max_tokens" if cut else "tool_use" if calls else "end_turn"
-        events.append(
-            {
-                "type": "message_delta",
-                "delta": {"stop_reason": reason},
-                "usage": {"output_tokens": 9},
-            }
-        )
-        return list(map(frame, [*events, {"type": "message_stop"}]))
+        turn, envelope = _turn(calls, size, prompt, cached)
+        turn.reasoning = "?"
+        events = list(stand_in_messages.events(turn, envelope))
+        events[3]["delta"]["thinking"] = "Hm  é."  # one event, at any size
+        if cut:
+            events[-2]["delta"]["stop_reason"] = "max_tokens"
+        return list(map(frame, events))
 
     @staticmethod
     def document(call_id, name, text, cut=False):
@@ -308,88 +273,16 @@ class Responses:
 
     @staticmethod
     def reply(*calls, size=5, prompt=1000, cached=900, cut=False, echo=None):
-        response = {
-            "id": "r",
-            "object": "response",
-            "created_at": 1,
-            "model": "m",
-            **(echo or {}),
-        }
-        events = [
-            {
-                "type": "response.created",
-                "response": {**response, "status": "in_progress", "output": []},
-            }
-        ]
-        output = []
-        for index, (call_id, name, text) in enumerate(calls):
-            item = {
-                "type": "function_call",
-                "id": f"fc_{index}",
-                "call_id": call_id,
-                "name": name,
-                "arguments": text,
-            }
-            place = {"output_index": index, "item_id": item["id"]}
-            events.append(
-                {
-                    "type": "response.output_item.added",
-                    "output_index": index,
-                    "item": {**item, "arguments": ""},
-                }
-            )
-            kind = "response.function_call_arguments"
-            events += [
-                {"type": f"{kind}.delta", **place, "delta": p}
-                for p in pieces(text, size)
-            ]
-            events.append(
-                {"type": f"{kind}.done", **place, "name": name, "arguments": text}
-            )
-            events.append(
-                {
-                    "type": "response.output_item.done",
-                    "output_index": index,
-                    "item": item,
-                }
-            )
-            output.append(item)
-        if not calls:
-            part = {"type": "output_text", "text": "Done.", "annotations": []}
-            item = {
-                "type": "message",
-                "id": "m",
-                "role": "assistant",
-                "status": "completed",
-                "content": [part],
-            }
-            place = {"output_index": 0, "item_id": "m", "content_index": 0}
-            events += [
-                {
-                    "type": "response.output_item.added",
-                    "output_index": 0,
-                    "item": {**item, "content": []},
-                },
-                {
-                    "type": "response.content_part.added",
-                    **place,
-                    "part": {**part, "text": ""},
-                },
-                {"type": "response.output_text.delta", **place, "delta": "Done."},
-                {"type": "response.output_item.done", "output_index": 0, "item": item},
-            ]
-            output.append(item)
-        counters = {
-            "input_tokens": prompt,
-            "input_tokens_details": {"cached_tokens": cached},
-            "output_tokens": 9,
-        }
-        status = "incomplete" if cut else "completed"
-        final = {**response, "status": status, "output": output, "usage": counters}
-        events.append({"type": f"response.{status}", "response": final})
-        return [
-            frame({**event, "sequence_number": n}) for n, event in enumerate(events)
-        ]
+        turn, envelope = _turn(calls, size, prompt, cached)
+        envelope.id = "r"
+        first, *middle, last = stand_in_responses.events(turn, envelope)
+        for event in (first, last):
+            del event["response"]["tools"], event["response"]["incomplete_details"]
+            event["response"] |= {"created_at": 1, **(echo or {})}
+        if cut:
+            last["type"] = "response.incomplete"
+            last["response"]["status"] = "incomplete"
+        return list(map(frame, [first, *middle, last]))
 
     @staticmethod
     def document(call_id, name, text, cut=False):

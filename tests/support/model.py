@@ -9,12 +9,14 @@ from dataclasses import dataclass
 
 import deepseek_recipe
 
+from mitm_stable_tools.cli.replay.stand_in.replies import written
+from mitm_stable_tools.cli.replay.stand_in.turn import Call, Envelope, Turn
 from mitm_stable_tools.cli.replay.tokens import deepseek_prompt, deepseek_tokens
 from mitm_stable_tools.core.wires import WIRES
 
 from .dialects import Chat, Messages, Responses
 from .provider import Answer
-from .wire import WRAPPER, event
+from .wire import WRAPPER
 
 _WRAPPERS = {WRAPPER: "arguments", "CallLoadedTool": "input"}
 _THOUGHT = "I will take the next step."
@@ -86,17 +88,11 @@ class Model:
         callers = [m for m in request.get("messages", []) if m.get("tool_calls")]
         has_reasoning = all(m.get("reasoning_content") == _THOUGHT for m in callers)
         self.served.append(Served(len(tokens), cached, broke, wrapped, has_reasoning))
-        events = dialect.reply(*calls, prompt=len(tokens), cached=cached, size=12)
-        if dialect is Chat:
-            events.insert(
-                0, event({"role": "assistant", "reasoning_content": _THOUGHT})
-            )
-        # Claude Code joins replies that have one id, and drops the reasoning of a reply
-        # that names another model.
-        reply_id = f'{{"id": "{uuid.uuid4()}", "object"'.encode()
-        model = b'"model": %b' % json.dumps(request["model"]).encode()
-        events = [each.replace(b'{"id": "c", "object"', reply_id) for each in events]
-        return Answer([each.replace(b'"model": "m"', model) for each in events])
+        turn = Turn("" if calls else "Done.", calls=[Call(*call) for call in calls])
+        turn.reasoning = "" if dialect is Responses else _THOUGHT
+        # Claude Code drops the reasoning of a reply that names another model.
+        envelope = Envelope(request["model"], len(tokens), cached, fragment=12)
+        return Answer(written(dialect.name, turn, envelope, streams=True))
 
     def _call(self, request, prompt, name, arguments, call_id=None):
         declared = tool_names(request)
