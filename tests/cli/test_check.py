@@ -6,8 +6,6 @@ import lzma
 import re
 import shlex
 import shutil
-import subprocess
-import sys
 import threading
 from importlib.metadata import version
 
@@ -26,7 +24,7 @@ from tests.support import dialects
 from tests.support.client import KEY as API_KEY
 from tests.support.client import post, stream
 from tests.support.commands import flow_of, report_of, run, save
-from tests.support.processes import BIN, ROOT, free_port, mitmdump, wait_for
+from tests.support.processes import ROOT, free_port, mitmdump, wait_for
 from tests.support.provider import Answer
 from tests.support.recording import (
     CALL,
@@ -486,21 +484,3 @@ def test_the_proxy_and_replay_agree_on_every_exchange(
     report = report_of(tmp_path / "a.mitm")[1]
     assert report["failed_requests"] == 5
     assert report["breaks"] == sum(each.broke for each in live) > 0
-
-
-def test_the_manuals_pytest_example_passes_and_fails(healthy, flows, tmp_path):
-    page = (ROOT / "docs" / "testing-a-proxy.md").read_text()
-    example = re.search(r"```python\n(.*?)```", page, re.DOTALL)[1]
-    (tmp_path / "recordings").mkdir()
-    (tmp_path / "test_recordings.py").write_text(example)
-    run("scrub", healthy, tmp_path / "recordings" / "good.mitm.xz")
-    save(tmp_path / "recordings" / "raw.mitm", *flows)
-    done = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"],
-        cwd=tmp_path,
-        env={"PATH": str(BIN), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
-        capture_output=True,
-        text=True,
-    )
-    assert "1 failed, 1 passed" in done.stdout
-    assert "not scrubbed" in done.stdout

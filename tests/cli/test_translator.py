@@ -317,6 +317,18 @@ def test_an_honest_translator_passes(check, port, session, name, flags):
     assert [note in each for each in notes] == [True] * bool(note)
 
 
+def test_the_manuals_example_is_what_it_prints(check, port, session):
+    page = (ROOT / "docs" / "testing-a-proxy.md").read_text()
+    shown = re.search(r"mitm.xz(: FAILED.*?)```", page, re.DOTALL)[1]
+    habit = each("tool", lambda text: text.replace("def rake():", "[omitted]"))
+    assert shown in check(relay(port, habit), session).stdout
+
+
+def test_an_unscrubbed_file_can_be_made_to_fail(check, port, session):
+    done = check(relay(port), session, "--require-scrubbed")
+    assert (done.exit_code, "not scrubbed" in done.stdout) == (1, True)
+
+
 def test_a_name_that_is_not_restored_fails(check, port, session):
     done = check(relay(port, replacing(LONG_NAME, "short")), session)
     assert (done.exit_code, "+ short" in done.stdout) == (1, True)

@@ -191,6 +191,7 @@ def replay(
                 settings,
                 rewrites,
                 bench,
+                require_scrubbed,
             )
             with_costs = not (bench and check)
             with bench.serving() if bench else nullcontext():
@@ -229,8 +230,8 @@ def _refuse_what_would_be_ignored(given: dict[str, str]) -> None:
             raise click.UsageError(f"{flag} needs --to")
         if name in _NEED_A_REPORT and makes_no_report:
             raise click.UsageError(f"--check and --update make no report for {flag}")
-        if name == "require_scrubbed" and not (is_test and "to" not in given):
-            raise click.UsageError(f"{flag} needs --check or --update, without --to")
+        if name == "require_scrubbed" and not is_test:
+            raise click.UsageError(f"{flag} needs --check or --update")
         if name in ("check", "to") and "update" in given:
             raise click.UsageError(f"give either --update or {flag}")
 

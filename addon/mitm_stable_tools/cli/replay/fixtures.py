@@ -60,18 +60,10 @@ class Fixtures:
         self, file: CheckedFile, flows: Iterable[Flow], problems: list[str]
     ) -> Iterator[Rerun]:
         left_out = LeftOut()
-        exchanges = exchanges_in(self._http_flows(file, flows), left_out)
+        of_http = http_flows(file, flows, self._require_scrubbed)
+        exchanges = exchanges_in(of_http, left_out)
         yield from Rerunner(self._overrides).run(exchanges)
         problems += [f"{file.file}: {reason}" for reason in left_out.unreadable]
-
-    def _http_flows(
-        self, file: CheckedFile, flows: Iterable[Flow]
-    ) -> Iterator[http.HTTPFlow]:
-        for number, flow in enumerate(flows, 1):
-            if self._require_scrubbed and not is_scrubbed(flow):
-                file.add(Remark("unscrubbed", _UNSCRUBBED), number)
-            if isinstance(flow, http.HTTPFlow):
-                yield flow
 
     def _conclude(self, file: CheckedFile, problems: list[str]) -> None:
         if not (file.requests or problems):
@@ -82,6 +74,16 @@ class Fixtures:
         if file.findings or not problems:
             self.report.files.append(file)
         self.report.problems += problems
+
+
+def http_flows(
+    file: CheckedFile, flows: Iterable[Flow], require_scrubbed: bool
+) -> Iterator[http.HTTPFlow]:
+    for number, flow in enumerate(flows, 1):
+        if require_scrubbed and not is_scrubbed(flow):
+            file.add(Remark("unscrubbed", _UNSCRUBBED), number)
+        if isinstance(flow, http.HTTPFlow):
+            yield flow
 
 
 def _judge(file: CheckedFile, rerun: Rerun) -> None:

@@ -15,10 +15,12 @@ from ...core.providers import provider_at
 from ...core.wires import wires_at
 from ...proxy.recording.masking import masked
 from ..console import counted
-from ..flow_files import read_flows
+from ..flow_files import read_all_flows
 from ..flows import LeftOut, Recorded, exchanges_in
 from ..provider import Answer, LiveServer
 from ..rerun import Rerun, Rerunner
+from .check import CheckedFile
+from .fixtures import http_flows
 from .reply_cap import capped
 from .tokens import count
 from .translator.bench import Bench
@@ -35,6 +37,7 @@ class Script:
     """The requests of one file that are to be sent."""
 
     path: Path
+    checked: CheckedFile
     requests: list[Recorded] = field(default_factory=list)
     tokens: int = 0
     skipped: int = 0
@@ -49,15 +52,18 @@ class Sender:
     overrides: Object
     rewrites: bool = True  # False: the client's own requests are sent
     bench: Bench | None = None  # with a stand-in provider behind the server
+    require_scrubbed: bool = False
     problems: list[str] = field(default_factory=list)
     bypassed: str = ""  # why we stopped, if the server did not call the stand-in
     _sent: int = 0
     _failures: int = 0
 
     def script_of(self, path: Path) -> Script:
-        script = Script(path)
+        script = Script(path, CheckedFile(file=str(path)))
         left_out = LeftOut()
-        exchanges = exchanges_in(read_flows(path, self.problems), left_out)
+        flows = read_all_flows(path, self.problems)
+        of_http = http_flows(script.checked, flows, self.require_scrubbed)
+        exchanges = exchanges_in(of_http, left_out)
         selection = {} if self.rewrites else _EVERY_MODEL
         for rerun in Rerunner(selection | self.overrides).run(exchanges):
             if rerun.exchange is None:

@@ -70,7 +70,7 @@ def analyse_live(
         task = bar.add_task("Sending", total=sum(len(s.requests) for s in scripts))
         for script in scripts:
             analysis = Analysis(names[script.path], report, assumed.template, prices)
-            checked = CheckedFile(file=str(script.path))
+            checked = script.checked
             for rerun in sender.send(script):
                 if with_costs:
                     analysis.add(rerun)
