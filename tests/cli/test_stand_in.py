@@ -134,3 +134,4 @@ def test_a_schema_may_refer_to_itself():
     named = tree(name={"type": "string"})
     assert SchemaComparison(named, json.loads(json.dumps(named))).losses() == []
     assert SchemaComparison(named, tree()).losses()[0].path.endswith("properties.name")
+    assert SchemaComparison(named, {"anyOf": [{"$ref": "#"}]}).losses()

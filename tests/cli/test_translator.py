@@ -441,6 +441,11 @@ def test_without_check_it_reports_the_simulated_cache(provider, port, session):
     assert "max_tokens" not in json.loads(provider.last_body)
 
 
+def test_it_says_if_there_is_no_translator_between(port, session):
+    flags = ["--to", f"http://localhost:{port}", "--provider-port", port]
+    assert "no translator is tested" in run("replay", "--check", session, *flags).stderr
+
+
 def test_a_busy_port_and_needless_flags_are_refused(check, port, session):
     assert "needs --to" in run("replay", "--provider-port", port).stderr
     assert "no report" in check(None, session, "--details").stderr

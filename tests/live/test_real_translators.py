@@ -11,6 +11,10 @@ pytestmark = pytest.mark.live
 NOT_PASSED_BACK = "earlier reasoning was not passed back to the provider"
 NOT_PASSED_ON = "the reply's reasoning did not reach the client"
 RENAMED = "a tool was renamed for the provider"
+UNCOUNTED = "the cache counters did not reach the client"
+ENDED = (
+    "a reply with calls ended as if it had none, so some clients will stop: end_turn"
+)
 LOST = "the content of message 2 (system) did not arrive whole"
 
 
@@ -27,6 +31,7 @@ def remarks(report):
         ("opencodex", {NOT_PASSED_BACK}, set()),
         ("opencodex-responses", set(), set()),
         ("ccr", {NOT_PASSED_BACK, NOT_PASSED_ON}, {LOST}),
+        ("ccr-reasoning", {NOT_PASSED_BACK, UNCOUNTED, ENDED}, {LOST}),
     ],
 )
 def test_what_each_does(name, with_us, only_alone):

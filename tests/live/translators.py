@@ -47,12 +47,13 @@ def opencodex(home, adapter="openai-chat"):
     return [bun, program, "start", "--port", PORT]
 
 
-def ccr(home):
+def ccr(home, *transformers):
     provider = {
         "name": "stand-in",
         "api_base_url": f"{UPSTREAM}/chat/completions",
         "api_key": "unused",
         "models": [MODEL],
+        "transformer": {"use": transformers},
     }
     config = {
         "PORT": PORT,
@@ -68,6 +69,7 @@ COMMANDS = {
     "opencodex": opencodex,
     "opencodex-responses": lambda home: opencodex(home, "openai-responses"),
     "ccr": ccr,
+    "ccr-reasoning": lambda home: ccr(home, "reasoning"),
 }
 
 

@@ -13,6 +13,7 @@ from mitmproxy.flow import Error
 from ...core.jsontext import Object, dumps, loads
 from ...core.providers import provider_at
 from ...core.wires import wires_at
+from ...proxy.listening import is_loopback
 from ...proxy.recording.masking import masked
 from ..console import counted
 from ..flow_files import read_all_flows
@@ -86,6 +87,15 @@ class Sender:
     def announce(self, scripts: list[Script]) -> None:
         requests = sum(len(script.requests) for script in scripts)
         tokens = sum(script.tokens for script in scripts)
+        url = self.provider.url
+        if (
+            self.bench
+            and is_loopback(url.hostname or "")
+            and url.port == self.bench.port
+        ):
+            click.echo(
+                "--to is the stand-in itself: no translator is tested.", err=True
+            )
         if tokens:
             click.echo(
                 f"This sends {counted(requests, 'request')} to "

@@ -47,7 +47,7 @@ class Bench:
 
     def __init__(self, port: int) -> None:
         self.address = f"http://{HOST}:{port}"
-        self._port = port
+        self.port = port
         self._lock = threading.Lock()
         self._cache = PrefixCache()
         self._prefixes = Prefixes()
@@ -55,7 +55,7 @@ class Bench:
         self._was_ever_called = False
 
     def serving(self) -> AbstractContextManager[None]:
-        return serving(self._port, self._answer, self._refused)
+        return serving(self.port, self._answer, self._refused)
 
     def expect(self, body: bytes, path: str, recorded: Recorded) -> None:
         """Call it before `body` is sent."""

@@ -26,7 +26,11 @@ class SchemaComparison:
         self._open: set[tuple[int, int]] = set()  # a schema may refer to itself
 
     def losses(self) -> list[Lost]:
-        return list(self._in_schema("", *self._roots))
+        try:
+            return list(self._in_schema("", *self._roots))
+        except RecursionError:  # a choice of nothing but itself
+            sent, arrived = map(spell, self._roots)
+            return [Lost("the whole", sent, arrived, is_essential=True)]
 
     def _in_schema(self, path: str, sent: Any, arrived: Any) -> Iterator[Lost]:
         if not (isinstance(sent, dict) and isinstance(arrived, dict)):
