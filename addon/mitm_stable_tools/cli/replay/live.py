@@ -13,7 +13,7 @@ from mitmproxy.flow import Error
 from ...core.jsontext import Object, dumps, loads
 from ...core.providers import provider_at
 from ...core.wires import wires_at
-from ...proxy.listening import is_loopback
+from ...proxy.loopback import is_loopback
 from ...proxy.recording.masking import masked
 from ..console import counted
 from ..flow_files import read_all_flows
