@@ -26,11 +26,13 @@ def claude(route, turn, home, mcp, tool_search):
         variables[f"ANTHROPIC_DEFAULT_{size}_MODEL"] = route.model
     if not tool_search:
         variables["ENABLE_TOOL_SEARCH"] = "false"
-    base_url = {"ANTHROPIC_BASE_URL": route.base_url}
+    network = {"ANTHROPIC_BASE_URL": route.base_url}
+    if route.no_proxy:
+        network |= dict.fromkeys(["NO_PROXY", "no_proxy"], route.no_proxy)
     if route.in_settings:
-        written(home / ".claude" / "settings.json", json.dumps({"env": base_url}))
+        written(home / ".claude" / "settings.json", json.dumps({"env": network}))
     else:
-        variables |= base_url
+        variables |= network
     command = [
         claude_program(),
         "-p",

@@ -3,6 +3,7 @@
 Started by stack.py, in namespaces where each provider's host name leads to loopback.
 """
 
+import base64
 import json
 import subprocess
 import sys
@@ -53,6 +54,7 @@ class Day:
     def _provider(self, scheme, tls, port):
         def answer(body):
             headers = provider.last_headers
+            assert "proxy-authorization" not in headers
             if tools := tool_names({"system": "", "tools": [], **json.loads(body)}):
                 path = provider.last_path.partition("/v1/")[0]
                 url = f"{scheme}://{headers['host']}{path}"
@@ -113,7 +115,8 @@ class Day:
 
     def _without_us(self, *arguments):
         command = [claude_program(), *arguments]
-        subprocess.run(command, env=self.user.env, cwd=self.user.project, check=True)
+        where = {"env": self.user.env, "cwd": self.user.project}
+        subprocess.run(command, stdin=subprocess.DEVNULL, check=True, **where)
 
     def editor(self):
         """Claude Code has only the block that `serve` prints, until it is taken out."""
@@ -133,6 +136,15 @@ class Day:
                 emptied = dict.fromkeys(block, "") | {"NODE_EXTRA_CA_CERTS": own_ca}
                 self.use("deepseek", **emptied)
                 self.say_until(claude, lambda _key, _url, through_us: not through_us)
+        return proxy.log
+
+    def password(self):
+        """Claude Code has the block that a reverse `serve` with a password prints."""
+        with self.user.serve(DEEPSEEK, "--set", "proxyauth=team:sesame") as proxy:
+            text = json.dumps(printed_block(proxy))
+            credentials = base64.b64encode(b"team:sesame").decode()
+            self.use("deepseek", **json.loads(text.replace("CREDENTIALS", credentials)))
+            self._without_us("-p", "Hello.")
         return proxy.log
 
     def own_variables(self, **variables):

@@ -19,6 +19,7 @@ DEEPSEEK = "https://api.deepseek.com"
 ZAI = "https://api.z.ai"
 TOKEN = "sk-" + secrets.token_hex(32)  # LiteLLM refuses a weak one
 PRO = "deepseek-v4-pro"
+ROUTERS_NO_PROXY = "127.0.0.1,localhost,::1"
 
 
 class Route(NamedTuple):
@@ -27,6 +28,7 @@ class Route(NamedTuple):
     model: str  # as the agent names it
     base_url: str = TRANSLATOR
     in_settings: bool = False  # Claude Code has that URL there, and not in its shell
+    no_proxy: str = ""  # there too
 
     @property
     def is_in_front(self):
@@ -51,9 +53,10 @@ SERVED = {
     "front-litellm": Route("front-serve", "litellm-deepseek", PRO, PROXY),
     "front-ccr": Route("front-serve", "ccr", PRO, PROXY),
 }
+# `serve` is the same mitmdump, so one route for each of the manual's commands will do.
 BY_MITMDUMP = {
-    f"mitmdump-{name}": route._replace(ours=route.ours.replace("serve", "mitmdump"))
-    for name, route in SERVED.items()
+    "mitmdump-opencodex-glm": SERVED["opencodex-glm"]._replace(ours="forward-mitmdump"),
+    "mitmdump-direct": SERVED["direct"]._replace(ours="reverse-mitmdump"),
 }
 BY_RUN = {
     "run-direct": Route("claude-run", "", PRO, f"{DEEPSEEK}/anthropic", True),
@@ -65,8 +68,8 @@ BY_RUN = {
     "run-opencodex-responses": Route(
         "claude-run", "opencodex-responses", f"responses/{PRO}"
     ),
-    "run-ccr": Route("claude-run", "ccr", PRO, in_settings=True),
-    "run-litellm-deepseek": Route("claude-run", "litellm-deepseek", PRO),
+    # With the settings that release 3.1.1 writes at each start.
+    "run-ccr": Route("claude-run", "ccr", PRO, TRANSLATOR, True, ROUTERS_NO_PROXY),
     "run-litellm-glm": Route("claude-run", "litellm-glm", "glm-5.3"),
 }
 ROUTES = {

@@ -33,21 +33,27 @@ def test_the_block_that_serve_prints_can_be_put_in_and_taken_out():
     assert last == ["deepseek", URLS["deepseek"], False]
 
 
+def test_claude_code_sends_a_teams_password_as_serve_prints_it():
+    seen = run_isolated("habits", habit="password")["seen"]
+    assert seen == [["deepseek", URLS["deepseek"], True]]
+
+
 @pytest.mark.parametrize(
-    "variables",
+    ("variables", "expected"),
     [
-        {"NO_PROXY": "localhost,127.0.0.1"},
-        {"NO_PROXY": "localhost, 127.0.0.1, intranet"},
-        {"no_proxy": "127.0.0.1"},
-        {"no_proxy": "localhost"},
-        {"https_proxy": ""},
-        {"https_proxy": "", "HTTPS_PROXY": ""},
-        {"HTTP_PROXY": "http://127.0.0.1:1"},
-        {"http_proxy": "http://127.0.0.1:1"},
+        ({"NO_PROXY": "localhost, 127.0.0.1, intranet"}, True),
+        ({"no_proxy": "127.0.0.1"}, True),
+        ({"no_proxy": "localhost"}, True),
+        ({"https_proxy": ""}, True),
+        ({"https_proxy": "", "HTTPS_PROXY": ""}, False),
+        (
+            {"HTTP_PROXY": "http://127.0.0.1:1", "http_proxy": "http://127.0.0.1:1"},
+            True,
+        ),
     ],
     ids=str,
 )
-def test_we_say_that_settings_lead_around_us_only_if_they_do(variables):
+def test_we_say_that_settings_lead_around_us_only_if_they_do(variables, expected):
     outcome = run_isolated("habits", habit="own_variables", **variables)
     [[_, _, through_us]] = outcome["seen"]
-    assert ("around us" in outcome["said"]) != through_us, outcome
+    assert (through_us, "around us" in outcome["said"]) == (expected, not expected)

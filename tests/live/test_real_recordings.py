@@ -2,8 +2,9 @@
 
 import pytest
 
+from tests.live.checks import check_session
 from tests.live.scenarios import expected_mcp_calls
-from tests.live.stack import run_isolated, run_session
+from tests.live.stack import run_isolated
 from tests.support.commands import run
 
 pytestmark = pytest.mark.live
@@ -11,9 +12,9 @@ SCENARIO = "keyword-search"
 
 
 def test_claude_code_is_answered_from_a_recording(tmp_path):
-    recording = str(tmp_path / "session.mitm")
-    run_session("direct", SCENARIO, record=recording)
-    outcome = run_isolated("playback", scenario=SCENARIO, recording=recording)
+    recording = tmp_path / "session.mitm"
+    check_session("mitmdump-direct", SCENARIO, recording)
+    outcome = run_isolated("playback", scenario=SCENARIO, recording=str(recording))
     assert outcome["mcp_calls"] == expected_mcp_calls(SCENARIO)
     assert "API Error" not in outcome["client_output"]
     assert "POST" not in outcome["our_output"]  # each request had its answer
@@ -23,13 +24,16 @@ def test_claude_code_is_answered_from_a_recording(tmp_path):
 @pytest.mark.parametrize("route", ["front-opencodex", "front-litellm", "front-ccr"])
 def test_a_capture_in_front_of_a_translator_is_a_passing_fixture(route, tmp_path):
     raw, scrubbed = tmp_path / "session.mitm", tmp_path / "fixture.mitm.xz"
-    run_session(route, SCENARIO, record=raw)
+    check_session(route, SCENARIO, raw)
     assert run("scrub", raw, scrubbed).exit_code == 0
     for arguments in ([raw], ["--require-scrubbed", scrubbed]):
         done = run("replay", "--check", *arguments)
         assert done.exit_code == 0, done.output
 
     outcome = run_isolated("resending", route=route, recording=str(scrubbed))
-    assert (outcome["status"], outcome["refused"]) == (0, []), outcome["our_output"]
+    drops_counters = route == "front-ccr"  # Its `reasoning` transformer zeroes them.
+    said = outcome["our_output"]
+    assert (outcome["status"], outcome["refused"]) == (drops_counters, []), said
+    assert ("counts no cached tokens" in said) == drops_counters
     assert len(outcome["served"]) > 3
     assert not any(each["broke"] for each in outcome["served"])

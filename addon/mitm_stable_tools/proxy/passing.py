@@ -65,6 +65,7 @@ def _stream(message: http.Message) -> None:
             body.extend(chunk)
             if not chunk:  # the end
                 message.raw_content = bytes(body)
+                message.stream = False  # mitmweb may send it again.
         return [chunk] if chunk else []
 
     message.stream = pass_on if flows_are_kept() else True

@@ -97,6 +97,13 @@ def test_openrouters_regional_hosts_are_open(user, company):
     assert user.run(*AGENT, *urls).stdout == UNWRAPPED * 2
 
 
+def test_no_settings_are_printed_after_a_mistake(user):
+    serve = user.serve("--mode", "bad")
+    assert serve.process.wait(60) == 1
+    [line] = serve.log.splitlines()
+    assert "Invalid proxy mode" in line
+
+
 def test_a_made_up_provider_drives_serve_and_run(user, company):
     user.env["PYTHONPATH"] = str(user.write("site/sitecustomize.py", MADE_UP).parent)
     url = "https://api.acme.invalid/chat/completions"

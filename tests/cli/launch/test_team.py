@@ -1,6 +1,7 @@
 """One `serve` for many: its monitoring, its password, and its stop."""
 
 import base64
+import http.client
 import signal
 import socket
 import threading
@@ -104,6 +105,20 @@ def test_at_sigterm_open_replies_finish_and_new_requests_are_refused(
             assert parsed_calls(reply.read())[0][1] == "Cron"
         assert proxy.process.wait(30) == 0
     assert "1 calls unwrapped" in proxy.log
+
+
+def test_at_sigterm_a_tunnel_that_still_carries_bytes_stays(user, provider, release):
+    with user.serve() as proxy:
+        tunnel = http.client.HTTPConnection("127.0.0.1", proxy.port)
+        tunnel.set_tunnel(*provider.server_address)
+        tunnel.request("POST", "/", b"{}")
+        reply = tunnel.getresponse()
+        proxy.process.send_signal(signal.SIGTERM)
+        proxy.logged("stopping: ")
+        release.set()
+        assert reply.read() == b"".join(WRAPPED_REPLY)
+        tunnel.close()
+        assert proxy.process.wait(30) == 0
 
 
 @pytest.mark.parametrize(("seconds", "signals"), [(1, 1), (600, 2)])

@@ -40,7 +40,8 @@ class Printing:
         asyncio.get_running_loop().call_soon(self._print)
 
     def _print(self) -> None:
-        print(self._settings())
+        if ctx.options.listen_port:  # Else reading them has failed.
+            print(self._settings())
 
 
 def for_forward(example: providers.Provider, hosts: list[Host], ca: str) -> str:
