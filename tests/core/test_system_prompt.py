@@ -149,6 +149,11 @@ def test_pinning_holds_a_withdrawal_too_and_says_so():
     ]
 
 
+def test_a_prompt_past_the_limit_is_not_held():
+    lines = "x\n" * 50_000
+    assert note_on(f"{lines}At 1.", f"{lines}At 2.") is None
+
+
 def test_a_prompt_past_the_limit_is_not_pinned():
     lines = "x\n" * PINNED_LINES
     assert note_on(f"{lines}Push.", f"{lines}Pull.", pin_system=True) is None

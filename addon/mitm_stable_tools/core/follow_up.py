@@ -1,7 +1,7 @@
 """Keeps the ledger true to what the provider did with a request.
 
-Its plan is taken back unless the provider accepts the request. Refusals, and how the
-wrapper fared in the reply, are noted for the conversation's next request.
+Its plan is saved as it leaves, and taken back unless the provider accepts it. Refusals,
+and how the wrapper fared in the reply, are noted for the conversation's next request.
 """
 
 from collections.abc import Collection
@@ -21,17 +21,22 @@ class FollowUp:
 
     def __init__(self, ledger: Ledger, planned: Planned) -> None:
         self._ledger = ledger
-        self._rewrite, self._caution, self._saved = planned
+        self._rewrite, self._caution, self._new = planned
         self._request = self._rewrite.request
+
+    def sent(self) -> None:
+        """The next request may come before this one's reply has ended."""
+        if self._new:
+            self._ledger.add(self._new.place, self._new.plan)
 
     def answer_began(self) -> None:
         """Only now may another conversation be given its catalog."""
-        if self._saved and self._saved.has_new_tools:
-            recent_catalogs.add(self._ledger, self._request, self._saved.plan)
+        if self._new and self._new.has_new_tools:
+            recent_catalogs.add(self._ledger, self._request, self._new.plan)
 
     def not_accepted(self, was_refused: bool) -> None:
-        if self._saved:
-            self._ledger.remove_latest(self._saved.place)
+        if self._new:
+            self._ledger.remove_latest(self._new.place)
         if was_refused and self._caution:
             self._caution.refused(was_changed=self._rewrite.body is not None)
 
@@ -48,9 +53,9 @@ class FollowUp:
             self._caution.wrapper_worked()
 
     def check_wrapper(self, reply: Reply, calls: list[CallReport]) -> WrapperCheck:
-        if not (self._saved and self._saved.plan.catalog.has_wrapper):
+        if not (self._new and self._new.plan.catalog.has_wrapper):
             return WrapperCheck()
-        plan = self._saved.plan
+        plan = self._new.plan
         loaded = plan.usable.keys() - plan.catalog.digests.keys()
         whole = [call for call in calls if not call.cut_short]
         if whole and all(self._repeats_load(call, loaded) for call in whole):

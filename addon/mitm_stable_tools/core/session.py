@@ -157,6 +157,7 @@ class Exchange(BareExchange):
         self._follow_up = follow_up
         self._schedule = schedule
         super().__init__(_reply_to(rewritten))
+        schedule(follow_up.sent)
 
     def answered(self, status: int) -> None:
         super().answered(status)

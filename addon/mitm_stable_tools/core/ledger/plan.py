@@ -37,7 +37,7 @@ class Catalog(BaseModel):
 class Plan(BaseModel):
     """Tool definitions, hashes and our own words."""
 
-    catalog: Catalog = Catalog()
+    catalog: Catalog = Field(default_factory=Catalog)
     usable: dict[str, str] = {}  # the digest of each tool that the model may now call
     loaded: list[str] = []  # the tools that a search brought
     remarks: list[Remark] = []  # oldest first

@@ -9,7 +9,6 @@ A notice's place depends only on what comes before it, so it is the same each ti
 
 from collections.abc import Iterator
 from enum import Enum, auto
-from functools import lru_cache
 from typing import NamedTuple
 from zlib import crc32
 
@@ -21,6 +20,7 @@ from ..wires.wire import Edit, Note
 from .draft import Draft
 from .prompt_changes import without_digits
 from .rewrite import ClientRequest
+from .text_cache import by_text
 
 
 class Where(Enum):
@@ -76,7 +76,7 @@ def prompt_note_with_no_place(draft: Draft) -> str:
 
 def numbered_forms(text: str) -> list[int]:
     """A later note with only these lines, but for their digits, is a status."""
-    return sorted(_forms_in(text)[1])
+    return sorted(_forms_in((text,))[1])
 
 
 def _where(draft: Draft, notice: Notice, result: Item | None, is_status: bool) -> Where:
@@ -209,17 +209,19 @@ class _Statuses:
         A line with no number may have been countermanded since it was first said, so
         it must repeat the notice just before.
         """
-        lines, numbered = _forms_in(text)
+        lines, numbered = _forms_in((text,))
         is_status = bool(lines) and lines - self._last <= self._numbered
         self._numbered |= numbered
         self._last = lines
         return is_status
 
 
-@lru_cache(maxsize=4096)
-def _forms_in(text: str) -> tuple[frozenset[int], frozenset[int]]:
+def _read_forms(texts: tuple[str, ...]) -> tuple[frozenset[int], frozenset[int]]:
     """Hashes of its lines but for their digits: of all, and of those that have any."""
-    lines = filter(None, map(str.strip, without_digits(text).split("\n")))
+    lines = filter(None, map(str.strip, without_digits("".join(texts)).split("\n")))
     forms = {line: crc32(utf8(line)) for line in lines}
     numbered = [form for line, form in forms.items() if "0" in line]
     return frozenset(forms.values()), frozenset(numbered)
+
+
+_forms_in = by_text(_read_forms, 4096)

@@ -1,9 +1,9 @@
 """A system prompt as lines and their hashes. Only the hashes go into the ledger."""
 
-from functools import lru_cache
 from hashlib import blake2b
 
 from ..jsontext import utf8
+from .text_cache import by_text
 
 _PROMPTS_READ = 64  # a team's conversations take turns
 _CHARACTERS_A_GENERATION = 8_000_000
@@ -24,7 +24,7 @@ class Prompt:
         self.texts = dict(zip(self.hashes, self.lines, strict=True))
 
 
-prompt_of = lru_cache(maxsize=_PROMPTS_READ)(Prompt)
+prompt_of = by_text(Prompt, _PROMPTS_READ)
 
 
 def hashes_in(layout: list[str]) -> list[str]:

@@ -24,7 +24,7 @@ Before the first reply there is nothing to go by, so no plan is recalled.
 import re
 from collections.abc import Iterator
 from enum import Enum, auto
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import batched
 from typing import NamedTuple
 from zlib import crc32
@@ -39,6 +39,7 @@ from ..request.tools import WRAPPER
 from . import nudge
 from .rewrite import ClientRequest
 from .stabilisers import billing_line, system_prompt
+from .text_cache import by_text
 
 _PREFIXES_A_QUERY = 500
 _PLANS_COMPARED = 128
@@ -220,11 +221,13 @@ class Recall:
         return billing_line.without(self._conversation.head.system)
 
 
-@lru_cache(maxsize=64)
-def _system_hash(parts: tuple[str, ...]) -> str:
+def _hash_system(parts: tuple[str, ...]) -> str:
     """The same whichever tools the nudge lists, and whatever the time of day."""
     text = nudge.before_nudge(nudge.with_names("".join(parts), [WRAPPER]))
     return _hash(utf8(_TIME_OF_DAY.sub("", text)))
+
+
+_system_hash = by_text(_hash_system, 64)
 
 
 def _differ(one: str, other: str) -> bool:

@@ -6,11 +6,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ..providers import Model, Route
-from ..request.conversation import Conversation
+from ..request.conversation import Body, Conversation
 from ..request.prefixes import Prefixes
 from ..request.tools import Tools
 from ..settings import Settings
 from ..wires.wire import Wire
+from ..wires.writer import read_back
 from .searches import Search, find_searches, search_tools
 
 _BETAS = "anthropic-beta"
@@ -85,7 +86,7 @@ class Rewrite:
     """A request before and after, and what we did to it."""
 
     request: ClientRequest
-    forwarded: Conversation
+    edited: Body | None = None
     body: bytes | None = None  # None: forward the client's own bytes
     planned: bool = False  # we hold its tools
     wrapped: bool = False
@@ -101,9 +102,9 @@ class Rewrite:
     advice: str = ""  # for the log to give once
     refusal: str = ""  # why it had to go on untouched
 
-    @classmethod
-    def unchanged(cls, request: ClientRequest, refusal: str = "") -> "Rewrite":
-        return cls(request, request.conversation, refusal=refusal)
+    @cached_property
+    def forwarded(self) -> Conversation:
+        return read_back(self.request.wire, self.edited) if self.edited else self.sent
 
     @property
     def sent(self) -> Conversation:

@@ -27,7 +27,7 @@ def set_system(
             edits.dropped.add(at)
 
 
-def edited(wire: Wire, sent: Conversation, edits: Edits) -> Conversation:
+def edited(wire: Wire, sent: Conversation, edits: Edits) -> Body:
     items: list[Item] = []
     start = 0
     for at in sorted({*edits.entries, *edits.inserts, *edits.dropped}):
@@ -45,8 +45,13 @@ def edited(wire: Wire, sent: Conversation, edits: Edits) -> Conversation:
             start += 1
     items += sent.items[start:]
     # Nothing is planned for it, so it needs no positions.
-    index = Index(b"".join([item.mark for item in items]))
-    body = Body(sent.body.members | edits.members, items, index)
+    return Body(sent.body.members | edits.members, items, Index())
+
+
+def read_back(wire: Wire, edited: Body) -> Conversation:
+    """For an observer, since forwarding needs none of this."""
+    marks = b"".join([item.mark for item in edited.items])
+    body = Body(edited.members, edited.items, Index(marks))
     return Conversation(body, wire.head(body))
 
 

@@ -17,6 +17,8 @@ from ..prompt_changes import Change, any_changes, harmless_changes
 from ..prompt_lines import LineMemory, Prompt, hashes_in, prompt_of
 from ..rewrite import ChangedLine
 
+_MOST_LINES = 50_000  # each request's plan names every one
+
 
 class _NotHeld(Exception):
     """Says why the prompt goes on as it is."""
@@ -26,7 +28,10 @@ def hold(draft: Draft, memory: LineMemory) -> None:
     """Replaces `draft.system` with the parts that the provider has cached."""
     plan = draft.plan
     settings = draft.request.settings
-    if not (settings.split_system or settings.pin_system):
+    is_too_long = sum(part.count("\n") for part in draft.system) >= _MOST_LINES
+    if is_too_long:
+        draft.rewrite.prompt_not_held = f"it has over {_MOST_LINES:,} lines"
+    if is_too_long or not (settings.split_system or settings.pin_system):
         plan.change_prompt(None)
         return
     prompt = prompt_of(draft.system)
