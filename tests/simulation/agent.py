@@ -202,7 +202,8 @@ class Agent:
 
     def _own_tools(self):
         search = [SEARCH, PLACEHOLDER] if self._day.searches else []
-        return [function(name) for name in _OWN_TOOLS + search]
+        wrapper = ["CallLoadedTool"] if "own_wrapper" in self._day.habits else []
+        return [function(name) for name in _OWN_TOOLS + search + wrapper]
 
     def _open(self, tools, opening=None, key="key", model=None, **more):
         history = [user(opening or self._prose(10, 400))]
@@ -242,7 +243,7 @@ class Agent:
         return system(f"{RULE}: plan mode is {self._word()}.")
 
     def _spare_tool(self):
-        needed = ("Bash", SEARCH, PLACEHOLDER)
+        needed = ("Bash", SEARCH, PLACEHOLDER, "CallLoadedTool")
         spare = [tool for tool in self.now.tools if tool["name"] not in needed]
         return spare and self._dice.choice(spare)
 

@@ -90,7 +90,10 @@ class Conversation:
     @staticmethod
     def _as_sent(tool, habits, clock):
         if "churning_description" in habits and tool["name"] == "Read":
-            tool = {**tool, "description": f"{tool['description']} See /tmp/{clock}."}
+            tool = {
+                **tool,
+                "description": f"{tool['description']} {prose(2, 400)} See /tmp/{clock}.",
+            }
         if "shuffled_required" in habits and clock % 2:
             schema = tool["parameters"]
             schema = {**schema, "required": schema["required"][::-1]}

@@ -19,13 +19,13 @@ OCCASIONAL = [
 CONSTANT = [
     *("clock", "second_prompt", "billing", "session"),
     *("token_count", "passing_status"),
-    *("shuffled_required", "churning_description", "looks_around"),
+    *("shuffled_required", "churning_description", "looks_around", "own_wrapper"),
 ]
 QUIRKS = [
     *("hoists", "drops_reasoning", "known_host", "counts_ids", "overloaded"),
     *("refuses_misplaced_result", "refuses_repeated_name"),
     *("refuses_wrapper", "refuses_reminder"),
-    *("empties_calls", "garbles_calls", "drops_calls", "pads_names"),
+    *("empties_calls", "garbles_calls", "drops_calls", "pads_names", "small_model"),
 ]
 _PLAIN_WORK = ["run", "run", "talk"]
 

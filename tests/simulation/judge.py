@@ -185,6 +185,10 @@ class Judge:
             return True  # we stay out
         if not now.sent.texts("thinking"):
             return True  # before any reply, each request is a new conversation's
+        if "CallLoadedTool" in now.sent.names + before.sent.names:
+            tools_changed = now.sent.tools != before.sent.tools
+            if tools_changed or WRAPPER in before.got.names:
+                return True  # we leave such an agent's tools alone
         added = set(now.sent.names) - set(before.got.names) - {PLACEHOLDER}
         if added and WRAPPER not in before.got.names and self._day.wire != "lite":
             return True

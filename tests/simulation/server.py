@@ -80,6 +80,8 @@ class Server:
         self.model = "glm-5.3" if day.seed % 3 else "deepseek-flash"
         if "drops_reasoning" in self.quirks:
             self.model = "glm-5.2"
+        elif "small_model" in self.quirks:
+            self.model = "deepseek-r1-distill-qwen-7b"
         elif "known_host" in self.quirks and day.wire != "lite":
             self.host = "api.deepseek.com"
             self.model = (
@@ -232,7 +234,9 @@ def _read_messages(body):
             elif block["type"] == "tool_use":
                 history.append(_call(block["name"], block["input"]))
             else:
-                history.append(("result", text_of(block["content"])))
+                # GLM's template drops any text that shares a result with a reference.
+                refers = "tool_reference" in str(block["content"])
+                history.append(("result", "" if refers else text_of(block["content"])))
     return list(map(_function, body["tools"])), history
 
 

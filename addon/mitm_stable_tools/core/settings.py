@@ -20,7 +20,8 @@ class Settings(BaseModel):
     )
     always: bool = Field(
         default=False,
-        description="Add the wrapper from the start, even with no search tool.",
+        description="Add the wrapper from the start, even with no search tool, and "
+        "even for a small model.",
     )
     search_tools: tuple[str, ...] = Field(
         default=(),
@@ -32,7 +33,8 @@ class Settings(BaseModel):
     )
     reuse_catalog: bool = Field(
         default=True,
-        description="After a compaction, send the tools that the provider has cached.",
+        description="In a new or compacted conversation, send the tools as the "
+        "provider has them cached.",
     )
     system_in_place: bool = Field(
         default=True,
@@ -49,12 +51,13 @@ class Settings(BaseModel):
     )
     split_system: bool = Field(
         default=True,
-        description="When the system prompt only grew, send the new part at the end.",
+        description="When the system prompt gains lines, or its clocks and counts "
+        "change, keep the earlier one and give those lines at the end.",
     )
     pin_system: bool = Field(
         default=False,
-        description="Keep the first system prompt, and append what changed in it. "
-        "This stores prompt text in the ledger.",
+        description="Keep the earlier system prompt even when lines are reworded or "
+        "removed. This stores prompt text in the ledger.",
     )
     keep_thinking: bool = Field(
         default=False,

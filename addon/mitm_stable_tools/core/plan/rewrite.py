@@ -97,6 +97,7 @@ class Rewrite:
     gave_way_before: bool = False  # at an earlier request of this conversation
     prompt_lines: list[ChangedLine] = field(default_factory=list)  # in its new note
     prompt_not_held: str = ""  # why a changed system prompt goes on as it is
+    pin_would_hold: bool = False  # with `pin_system`, it would not have
     started_again: bool = False  # our outdated text had passed its bound
     drops_deferral: bool = False  # no tool is deferred any more
     advice: str = ""  # for the log to give once

@@ -24,6 +24,10 @@ class _NotHeld(Exception):
     """Says why the prompt goes on as it is."""
 
 
+class _NeedsPin(_NotHeld):
+    """`pin_system` would have held it."""
+
+
 def hold(draft: Draft, memory: LineMemory) -> None:
     """Replaces `draft.system` with the parts that the provider has cached."""
     plan = draft.plan
@@ -44,6 +48,7 @@ def hold(draft: Draft, memory: LineMemory) -> None:
             return
         except _NotHeld as reason:
             draft.rewrite.prompt_not_held = str(reason)
+            draft.rewrite.pin_would_hold = isinstance(reason, _NeedsPin)
     texts = prompt.texts if pins else {}
     ticking = held.ticking if held else []
     plan.change_prompt(HeldPrompt(latest=prompt.layout, ticking=ticking, texts=texts))
@@ -96,7 +101,7 @@ def _lines_named(
         line: held.texts[line] for line in gone & {*held.texts}
     }
     if len(found) < len(gone):
-        raise _NotHeld("the earlier one is not kept across a restart")
+        raise _NeedsPin("the earlier one is not kept across a restart")
     return prompt.texts | found
 
 
@@ -107,7 +112,7 @@ def _add_note(
     changes = harmless_changes(old, prompt.lines)
     if changes is None:
         if not pins:
-            raise _NotHeld("a line was removed or reworded")
+            raise _NeedsPin("a line was removed or reworded")
         changes = any_changes(old, prompt.lines)
     if changes:
         draft.plan.remarks.append(_note(draft.end, changes, before, prompt.hashes))
