@@ -133,6 +133,15 @@ def test_a_new_definition_goes_where_the_route_allows(host, dialect, model, role
     assert (found[-1][0], "Anew." in found[-1][1]) == (role, True)
 
 
+def test_a_definition_that_differs_only_in_digits_is_no_status():
+    rewrite = Rewriting()
+    for steps in range(3):
+        found = read(
+            Chat, STEP * steps, tools=[tool("A", f"v{steps}")], rewrite=rewrite
+        )
+    assert [role for role, _ in found] == ["tool", "user"] * 2
+
+
 @each_wire
 def test_a_searchs_result_holds_only_what_it_loaded(dialect):
     rewrite = Rewriting()

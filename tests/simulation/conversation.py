@@ -90,10 +90,8 @@ class Conversation:
     @staticmethod
     def _as_sent(tool, habits, clock):
         if "churning_description" in habits and tool["name"] == "Read":
-            tool = {
-                **tool,
-                "description": f"{tool['description']} {prose(2, 400)} See /tmp/{clock}.",
-            }
+            text = f"{tool['description']} {prose(2, 400)} See /tmp/{clock}."
+            tool = {**tool, "description": text}
         if "shuffled_required" in habits and clock % 2:
             schema = tool["parameters"]
             schema = {**schema, "required": schema["required"][::-1]}

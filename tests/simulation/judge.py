@@ -95,8 +95,11 @@ class Judge:
         if self._is_ours and not goes_around:
             now = Accepted(self.server.read(body), answer.prompt)
             self._judge(conversation, now, gives_way=bool(forced) or tries > 1)
+            # After a retry, the next request may go on from either try.
+            before = conversation.previous
+            is_retry = before and _replies(before.sent) == _replies(now.sent)
+            conversation.may_miss = bool(forced or is_retry)
             conversation.previous = now
-            conversation.may_miss = bool(forced)
             is_unlisted = any(name not in now.got.names for name, _ in meant)
             if is_unlisted and WRAPPER in now.got.names and self._spoils:
                 self._count_failure(conversation)
@@ -183,7 +186,7 @@ class Judge:
         """The misses that the manual lists, though the client's history only grew."""
         if now.got.text == now.sent.text and self._refuses_ours:
             return True  # we stay out
-        if not now.sent.texts("thinking"):
+        if not _replies(now.sent):
             return True  # before any reply, each request is a new conversation's
         if "CallLoadedTool" in now.sent.names + before.sent.names:
             tools_changed = now.sent.tools != before.sent.tools
@@ -220,6 +223,8 @@ class Judge:
         old, new = (each.sent.system.split("\n") for each in (before, now))
         gone = [line for line in old if line not in new and "billing" not in line]
         has_grown = len(new) > len(old)
+        if has_grown and not _replies(before.sent):
+            return bool(gone) or now.sent.tools != before.sent.tools
         return any(has_grown or not line.startswith("It is") for line in gone)
 
     def _assert_only_grew(self, before, got):
@@ -227,10 +232,14 @@ class Judge:
         lost = len(old) - shared_length(old, got.text_with_all_reasoning)
         passing = len("<user>Status at 09:00: all is well.")
         may_lose = passing if "passing_status" in self._day.habits else 0
-        if len(got.texts("thinking")) == len(before.texts("thinking")):
-            # In a retry, our words go ahead of the notices that ended the last try.
-            may_lose += _TOKENS_A_MESSAGE * CHARACTERS_A_TOKEN * 2
+        if _replies(got) == _replies(before):
+            # In a retry, our words may go ahead of those that ended the last try.
+            may_lose = len(old) - old.rfind("<thinking>")
         assert lost <= may_lose, "the client's history only grew, but ours did not"
+
+
+def _replies(prompt):
+    return len(prompt.texts("thinking"))
 
 
 def _clocks(prompt):

@@ -35,6 +35,10 @@ class Notice(NamedTuple):
     text: str
     remark: Remark | None = None
 
+    @property
+    def is_about_tool(self) -> bool:
+        return self.remark is not None and not self.remark.quotes
+
 
 class Placed(NamedTuple):
     notice: Notice
@@ -92,7 +96,7 @@ def _where(draft: Draft, notice: Notice, result: Item | None, is_status: bool) -
         return Where.RESULT
     if not _user_message_drops_reasoning(request):
         return Where.USER_MESSAGE
-    if notice.remark and not notice.remark.quotes:  # a tool's definition, or its end
+    if notice.is_about_tool:
         return Where.RESULT if can_join else Where.USER_MESSAGE
     return Where.AS_SENT
 
@@ -116,8 +120,10 @@ def _placed(draft: Draft) -> Iterator[Placed]:
     for notice in _notices(draft):
         if notice.at > end_of_run:  # else it has the neighbours of the one before
             result, ahead_of, end_of_run = _surroundings(items, notice.at)
-        is_text = notice.remark or not items[notice.at].entry.attachments
-        is_status = statuses.add(notice.text) and bool(is_text)
+        is_status = False
+        if not notice.is_about_tool:
+            is_text = notice.remark or not items[notice.at].entry.attachments
+            is_status = statuses.add(notice.text) and bool(is_text)
         beside = None if result is None else items[result]
         where = _where(draft, notice, beside, is_status)
         yield Placed(notice, where, max(ahead_of, notice.at), result)
