@@ -1,5 +1,8 @@
+import shutil
+
 import pytest
 
+from mitm_stable_tools.cli.network import trust
 from tests.support.processes import wait_for
 from tests.support.provider import Answer, Provider, certificate
 from tests.support.user import CompanyProxy, User
@@ -9,10 +12,19 @@ HOSTS = ["api.deepseek.com", "gateway.invalid", "api.acme.invalid", "localhost"]
 HOSTS += ["eu.openrouter.ai", "us.openrouter.ai"]
 
 
+@pytest.fixture(scope="session")
+def confdir_with_ca(tmp_path_factory):
+    """Making one would double the time of each test's first run."""
+    folder = tmp_path_factory.mktemp("ca")
+    trust.node_bundle({}, folder)
+    return folder
+
+
 @pytest.fixture
-def user(tmp_path):
+def user(tmp_path, confdir_with_ca):
     """No test may leave a process of theirs behind."""
     user = User(tmp_path)
+    shutil.copytree(confdir_with_ca, tmp_path / ".mitmproxy")
     yield user
     try:
         wait_for(lambda: not user.processes())

@@ -1,6 +1,7 @@
 """Under `run`, each request goes where it would have, by the user's own network."""
 
 import json
+import shutil
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -42,6 +43,7 @@ def test_an_anthropic_upstream_gets_no_openai_traffic(user, provider):
 
 
 def test_first_runs_at_once_go_through_the_users_proxy(user, company):
+    shutil.rmtree(user.home / ".mitmproxy")
     with ThreadPoolExecutor() as pool:
         runs = list(pool.map(lambda _: user.run(*AGENT, DEEPSEEK, GATEWAY), range(3)))
     assert [done.stdout for done in runs] == [UNWRAPPED + UNREAD] * 3
