@@ -89,6 +89,9 @@ def test_a_new_line_is_given_under_its_headings(old, headings):
     [
         ("Never read:\nid_rsa", "\nprod.env", ' under "Never read:"'),
         ("Banned files\nid_rsa", "\nprod.env", ' under "Banned files"'),
+        (f"{'Long. ' * 40}\nBanned\n/a\n/b", "\n/c\n/d", ' under "Banned"'),
+        ("Never run these.\nrm\ndd", "\nmkfs", ' under "Never run these.", under "rm"'),
+        ("Never do this.\nPush.", "\nPull.", ' under "Never do this.", under "Push."'),
         ("Do:\n- all but\n  - a", "\n  - b", ' under "Do:", under "- all but"'),
         ("Allowed:\n- a", "\n\nDo not push.", ""),
         ("Allowed:\na", "\n\nDo not push.", ""),

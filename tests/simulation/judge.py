@@ -201,8 +201,8 @@ class Judge:
             return True  # a cached list is cheaper than the new tools' definitions
         if now.got.drops_reasoning and _instructions(before) != _instructions(now):
             return True
-        if now.got.drops_reasoning and "hoists" in self.server.quirks:
-            return "<left>" in now.got.system  # the first count is no status
+        if now.got.drops_reasoning and "<left>" in now.got.system:
+            return True  # the first count is no status, so it stayed and was hoisted
         if self._is_unsure(before, now):
             return True
         changed = [tool for tool in before.sent.tools if tool not in now.sent.tools]

@@ -8,6 +8,7 @@ is listed or indented below it.
 
 import re
 from collections.abc import Collection, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 _SECTION = re.compile(
@@ -17,6 +18,7 @@ _ITEM = re.compile(r"(?:[-*+•]|\d+[.)])\s")
 _COLONS = (":", "\uff1a", ":**")
 _SENTENCE_ENDS = (".", "!", "?", ">", "\u3002")
 _LONGEST_TITLE = 80
+_LONGEST_LEAD_IN = 200  # of one that we only guess at
 _DEEPEST = 8  # sections, since a tag may never be closed
 
 
@@ -44,6 +46,22 @@ class Outline:
             self._over.append(self._read(len(self._over)))
         return self._over[at]
 
+    def lines_leading_to(self, at: int) -> tuple[int, ...]:
+        """For prose with no lead-in: those lines above that may be an unmarked one.
+
+        They are the start of a run of bare words, and the sentences just before it.
+        """
+        lines = self._lines
+        over = self.headings_over(at)
+        has_lead_in = over and not _SECTION.match(lines[over[-1]].strip())
+        if has_lead_in or not self._is_short_prose(at, longest=len(lines[at])):
+            return ()
+        start = at
+        while self._is_short_prose(start - 1) and not _is_sentence(lines[start - 1]):
+            start -= 1
+        sentences = takewhile(self._is_short_prose, (start - 1, start - 2))
+        return (*sorted(sentences), *([start] if start < at else []))
+
     def takes_over_other_lines(self, added: Collection[int]) -> bool:
         """Whether an added line heads one that was there before, and so alters it.
 
@@ -61,6 +79,11 @@ class Outline:
                         return True
             previous = at
         return False
+
+    def _is_short_prose(self, at: int, longest: int = _LONGEST_LEAD_IN) -> bool:
+        text = self._lines[at].strip() if at >= 0 else ""
+        is_marked = _SECTION.match(text) or _ITEM.match(text)
+        return 0 < len(text) <= longest and not is_marked
 
     def _only_follows(self, at: int, heading: int, previous: int | None) -> bool:
         is_prose = not _ITEM.match(self._lines[at].strip())
@@ -108,9 +131,13 @@ class Outline:
         indent = len(line) - len(line.lstrip())
         if _ITEM.match(text):
             return indent, 2
-        is_label = len(text) <= _LONGEST_TITLE and not text.endswith(_SENTENCE_ENDS)
+        is_label = len(text) <= _LONGEST_TITLE and not _is_sentence(text)
         opens = self._follows_gap(at) and is_label and ": " not in text
         return indent, 0 if opens or text.endswith(_COLONS) else 1
 
     def _follows_gap(self, at: int) -> bool:
         return at == 0 or not self._lines[at - 1].strip()
+
+
+def _is_sentence(line: str) -> bool:
+    return line.rstrip().endswith(_SENTENCE_ENDS)

@@ -48,7 +48,13 @@ def harmless_changes(old: Sequence[str], new: Sequence[str]) -> list[Change] | N
     added = {now for was, now in pairs if was is None}
     if outline.takes_over_other_lines(added):
         return None
-    return [Change(was, now, outline.headings_over(now)) for was, now in pairs]
+    changes = []
+    leading: tuple[int, ...] = ()  # the same for a whole run of added lines
+    for was, now in pairs:
+        if was is not None or now - 1 not in added:
+            leading = outline.lines_leading_to(now) if was is None else ()
+        changes.append(Change(was, now, outline.headings_over(now) + leading))
+    return changes
 
 
 def any_changes(old: Sequence[str], new: Sequence[str]) -> list[Change]:
