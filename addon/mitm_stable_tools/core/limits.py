@@ -14,7 +14,7 @@ HAR_BYTES = 256 * MIB
 PINNED_LINES = 5000  # comparing prompts can take the square of this
 
 KNOWN_REQUESTS = 512  # kept to splice from: one for each conversation of a team
-KNOWN_BYTES = 128 * MIB
+KNOWN_BYTES = 96 * MIB
 
 LEDGER_BYTES = 256 * MIB
 LEDGER_MEMORY_BYTES = 16 * MIB
