@@ -35,7 +35,7 @@ def installed_opencode():
 
 def main():
     opencode = str(installed_opencode())
-    heading("Fix", "Prompt tokens", "Uncached", "Breaks", "The last request said")
+    heading("Fix", "Prompt tokens", "Uncached", "Breaks", "The model last read")
     for label, addon in (("None", False), ("stable-tools", True)):
         outcome = run_isolated("midnight", opencode=opencode, addon=addon)
         served = outcome["served"]
@@ -45,7 +45,7 @@ def main():
             sum(each[key] for each in served) for key in ("prompt", "cached", "broke")
         )
         counts = (f"{each:,}" for each in (prompt, prompt - cached, breaks))
-        row(label, *counts, ", and later ".join(outcome["last_dates"]))
+        row(label, *counts, outcome["last_date"])
 
 
 if __name__ == "__main__":

@@ -77,19 +77,22 @@ def main():
         "recording", nargs="?", type=Path, default=RECORDING, help="on the Chat wire"
     )
     parser.add_argument("--threads", type=int, default=-1, help="default: each core")
+    parser.add_argument("--only", choices=["without", "with"], help="run one arm")
     arguments = parser.parse_args()
     bodies = requests_in(arguments.recording)
     # Its parser of calls refuses the patterns in scrubbed schemas, and we need no call.
     options = ("--threads", arguments.threads, "--skip-chat-parsing")
 
-    with served_model(*options) as url:
-        table("Without stable-tools", url, bodies)
-    with (
-        served_model(*options) as url,
-        tempfile.TemporaryDirectory() as confdir,
-        mitmdump(confdir, url) as proxy,
-    ):
-        table("With stable-tools", proxy.url, bodies)
+    if arguments.only != "with":
+        with served_model(*options) as url:
+            table("Without stable-tools", url, bodies)
+    if arguments.only != "without":
+        with (
+            served_model(*options) as url,
+            tempfile.TemporaryDirectory() as confdir,
+            mitmdump(confdir, url) as proxy,
+        ):
+            table("With stable-tools", proxy.url, bodies)
 
 
 if __name__ == "__main__":

@@ -81,13 +81,15 @@ def _with_new_keys(path, *bodies):
 def growing(dialect, size, model=MODEL):
     """One conversation, a step longer with each request, as in a real session."""
     key = uuid.uuid4().hex
-    yield [(dialect.path, conversation(dialect, 0, model=model), key)]
+    yield [(dialect.path, conversation(dialect, 0, key, model), key)]
     for steps in itertools.count(steps_in(size)):
-        yield [(dialect.path, conversation(dialect, steps, model=model), key)]
+        yield [(dialect.path, conversation(dialect, steps, key, model), key)]
 
 
 def cold(dialect, size):
-    yield from _with_new_keys(dialect.path, conversation(dialect, steps_in(size)))
+    while True:
+        key = uuid.uuid4().hex
+        yield [(dialect.path, conversation(dialect, steps_in(size), key), key)]
 
 
 def loading(dialect, count):
@@ -112,14 +114,16 @@ def after_catalogs(dialect, count):
 
 
 def _with_prompts(dialect, prompts):
-    """One conversation, a step longer with each of its system prompts."""
-    history = [user()]
-    bodies = []
-    for number, lines in enumerate(prompts, 1):
-        body = request([system("\n".join(lines)), *history], TOOLS)
-        bodies.append(_encoded(dialect.request(body)))
-        history += _step(number, "prompts")
-    yield from _with_new_keys(dialect.path, *bodies)
+    """A conversation for each round, a step longer with each of its system prompts."""
+    while True:
+        key = uuid.uuid4().hex
+        history = [user(key)]
+        requests = []
+        for number, lines in enumerate(prompts, 1):
+            body = request([system("\n".join(lines)), *history], TOOLS)
+            requests.append((dialect.path, _encoded(dialect.request(body)), key))
+            history += _step(number, key)
+        yield requests
 
 
 def _rules(count):

@@ -72,7 +72,7 @@ def main(home, opencode, addon):
     outcome = {
         "served": [dataclasses.asdict(each) for each in model.served],
         "refused": model.refused,
-        "last_dates": re.findall(r"Today's date: [\w ]+", last_body.decode()),
+        "last_date": re.findall(r"Today's date: [\w ]+", last_body.decode())[-1],
         "output": done.stderr,
     }
     written(home / "outcome.json", json.dumps(outcome))
