@@ -12,6 +12,7 @@ from tests.support.wire import (
     FIRST,
     LOADED,
     calling,
+    reply,
     request,
     result,
     said,
@@ -659,3 +660,28 @@ def test_counters_of_only_zeros_hide_no_break(usage):
     rewrite.verdict(request(HISTORY, TOOLS), Usage(prompt=0, cached=0))
     verdict = rewrite.verdict(edited(0, content="Other."), usage)
     assert verdict.cause is Cause.SYSTEM_PROMPT
+
+
+def test_a_prompt_that_we_did_not_hold_says_why():
+    talk = Talk().send().steps(2)
+    edit_system(talk)
+    assert "since a line was removed or reworded;" in talk.step().send().last.verdict
+
+
+def test_dropping_our_outdated_text_is_a_cause_of_its_own():
+    talk = Talk().send()
+    for number in range(12):
+        talk.tools = [tool("A", f"Does A, the {'abcdefghijkl'[number]} way. " * 100)]
+        talk.step().send()
+    causes = {summary.finding.cause for summary in talk.summaries}
+    assert Cause.STARTED_AGAIN in causes
+
+
+@pytest.mark.parametrize("ids_are_random", [True, False])
+def test_an_edited_opening_is_known_by_the_call_that_answered_it(ids_are_random):
+    call_id = "call_a1b2c3d4e5f6a7b8c9d0e1f2" if ids_are_random else "call_0"
+    rewrite = Rewriting()
+    rewrite.exchange(request([user("One. " * 900)], TOOLS), reply((call_id, "A", "{}")))
+    edited = [user("Two. " * 900), calling((call_id, "A", {})), result(call_id, "ok")]
+    cause = rewrite.verdict(request(edited, TOOLS)).cause
+    assert cause is (Cause.MESSAGE_CHANGED if ids_are_random else Cause.NEW)

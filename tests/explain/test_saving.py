@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from mitm_stable_tools.core.reply.report import Usage
 from tests.support import dialects
 from tests.support.caching import SYSTEM, TOOLS, Talk, no_counters, no_hit
-from tests.support.wire import system
+from tests.support.wire import system, user
 
 each_wire = pytest.mark.parametrize(
     "dialect", dialects.WRAPPING, ids=lambda each: each.name
@@ -140,3 +140,17 @@ def test_any_counters_get_a_verdict_and_no_hit_saves_nothing(replies):
         if usage and usage.prompt and usage.cached == 0:
             assert talk.last.saved <= 0
             assert not talk.last.prevented
+
+
+@each_wire
+def test_a_held_line_and_a_new_sessions_order_are_prevented_misses(dialect):
+    talk = Talk(dialect)
+    talk.session = "s"
+    for minute in range(3):
+        talk.history[0] = system(f"{SYSTEM}\nIt is 09:0{minute}.")
+        talk.step().send()
+    assert (talk.last.prevented, talk.last.held_lines) == (True, [3])
+
+    talk.session, talk.tools = "t", talk.tools[::-1]
+    talk.history = [system(f"{SYSTEM}\nIt is 09:00."), user("Another task.")]
+    assert talk.send().last.prevented

@@ -2,10 +2,10 @@
 
 import json
 
-from tests.support.caching import TOOLS, PrefixCache, Talk
+from tests.support.caching import SYSTEM, TOOLS, PrefixCache, Talk
 from tests.support.client import post
 from tests.support.commands import run
-from tests.support.dialects import Chat
+from tests.support.dialects import Chat, Messages
 from tests.support.provider import Answer
 from tests.support.wire import (
     BASE,
@@ -83,3 +83,30 @@ def test_giving_way_is_said_once_even_if_the_counters_show_a_hit(
         assert "each load costs a miss" in said
         assert "tool Task was added" in said
         assert "remedy" not in said
+
+
+def test_held_lines_advice_and_headers_reach_the_user(start, provider, tmp_path):
+    answer_from_a_cache(provider)
+    proxy = start()
+    talk = Talk()
+    for minute in range(3):
+        talk.history[0] = system(f"{SYSTEM}\nThe zebra clock says 09:0{minute}.")
+        body = request(talk.step().history, TOOLS)
+        post(proxy, body, headers={"x-session-id": "s"})
+
+    provider.answer = lambda _: Answer([b"{}"], 500)
+    for _ in range(2):
+        post(proxy, request([user()], BASE, "deepseek-r1-distill-qwen-7b"))
+    deferring = Messages.request(request([user()], BASE, "glm-5.3"))
+    for sent, got in (("a,advanced-tool-use-1", "a"), ("advanced-tool-use-1", None)):
+        post(proxy, deferring, Messages.path, headers={"anthropic-beta": sent})
+        assert provider.last_headers.get("anthropic-beta") == got
+    proxy.stop()
+
+    assert proxy.log.count("gets no wrapper") == 1
+    assert proxy.log.count("held line 3 of the system prompt") == 2
+    assert json.loads(command("status", tmp_path, "--json"))["misses_prevented"] == 2
+    why = command("why", tmp_path)
+    assert "line 3 of the system prompt changed in 2 requests" in why
+    stored = [path.read_bytes() for path in tmp_path.rglob("*sqlite3*")]
+    assert b"zebra" not in b"".join(stored) + proxy.log.encode()

@@ -213,10 +213,12 @@ def _edit(before: Mark, after: Mark, at: int, dropped: int) -> Change:
 
 
 def _dropped(old: Fingerprint, old_at: int, new: Fingerprint, at: int) -> int:
-    """How many fewer entries `new` has from here to its last reply."""
-    if at >= new.last_reply:
+    """How many entries of `old` are passed over, if `new` goes on with a later one."""
+    fewer = (len(old) - old_at) - (new.last_reply - at)
+    if at >= new.last_reply or fewer <= 0:
         return 0
-    return max(0, (len(old) - old_at) - (new.last_reply - at))
+    later = old.column("gist")[old_at + 1 : old_at + 1 + fewer].tolist()
+    return later.index(new[at].gist) + 1 if new[at].gist in later else 0
 
 
 def _is_reminder(mark: Mark) -> bool:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from ..core.plan.rewrite import Rewrite
 from ..core.providers import maker_of
 from .changes import Change
+from .comparison import Comparison
 from .counters import BLOCK_TOKENS, Counts, Loss
 from .remedies import remedy_for
 from .verdict import Cause, Remedy, Verdict
@@ -23,29 +24,6 @@ _WHOLE_CACHE = (
     Cause.REPLY_ALTERED,
 )
 _ROUGH_ERROR = 0.5  # of a rough count, once it is scaled to the provider's
-
-
-class Comparison(NamedTuple):
-    """A request, as sent or as forwarded, beside earlier ones. Tokens are rough."""
-
-    changes: list[Change]  # since the request before
-    tokens: int
-    cached: int  # what an ideal prefix cache would hold of them
-    repeated: int  # what the request before had too, edited or not
-    tokens_before: int  # of that request
-    first_number: int  # of the history's first entry, as a verdict counts them
-
-    @property
-    def breaks(self) -> bool:
-        return any(change.certain for change in self.changes)
-
-    @property
-    def uncached(self) -> int:
-        return self.tokens - self.cached
-
-    @property
-    def read_again(self) -> int:
-        return max(0, self.repeated - self.cached)
 
 
 class Before(NamedTuple):
@@ -73,14 +51,19 @@ class Diagnosis:
 
     def verdict(self, by_counters: bool = True) -> Verdict:
         found = self._verdict(self.forwarded, by_counters)
-        if not self.rewrite.gave_way:
-            return found
-        return Verdict(
-            cause=Cause.GAVE_WAY,
-            names=[self.rewrite.request.model.name],
-            failure=self.rewrite.gave_way,
-            tokens=found.tokens,
-        )
+        rewrite = self.rewrite
+        if rewrite.gave_way:
+            return Verdict(
+                cause=Cause.GAVE_WAY,
+                names=[rewrite.request.model.name],
+                failure=rewrite.gave_way,
+                tokens=found.tokens,
+            )
+        if rewrite.started_again and found.is_break:
+            return Verdict(cause=Cause.STARTED_AGAIN, tokens=found.tokens)
+        if found.cause is Cause.SYSTEM_PROMPT:
+            found.not_held = rewrite.prompt_not_held
+        return found
 
     def verdict_as_sent(self, by_counters: bool = True) -> Verdict:
         """The verdict if the request had been forwarded unchanged."""
@@ -109,11 +92,12 @@ class Diagnosis:
         counts = self.counts
         if counts is None or counts.cached is None:
             return None
-        prompt, rough = counts.prompt, side.tokens
+        added = side.tokens - side.repeated
+        prompt, share = counts.prompt, added / (side.tokens or 1)
         earlier = self.before and self.before.counts
-        if earlier and side.tokens_before <= side.tokens:
-            prompt, rough = earlier.prompt, side.tokens_before
-        guessed = prompt * max(0, rough - side.repeated) / (rough or 1)
+        if earlier and side.left_out <= added:
+            prompt, share = earlier.prompt, side.left_out / (side.tokens_before or 1)
+        guessed = prompt * share
         expected = prompt - guessed
         at_least = max(expected - guessed * _ROUGH_ERROR, expected * (1 - _ROUGH_ERROR))
         return Measured(

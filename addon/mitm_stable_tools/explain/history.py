@@ -39,6 +39,7 @@ ALTER TABLE requests ADD COLUMN corrected INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE requests ADD COLUMN held_lines TEXT NOT NULL DEFAULT '';
 """
 _LONGEST_NAME = 100
+_MOST_LINES = 50
 _UNWRITTEN_ROWS = 1000
 
 
@@ -77,7 +78,7 @@ class Row(NamedTuple):
     gave_way: str = ""  # what failed, if the wrapper was given up at this request
     key_end: str = ""  # see `Route`
     corrected: bool = False  # the counters are not as the reply had them
-    held_lines: str = ""  # the numbers of changed lines of the system prompt
+    held_lines: tuple[int, ...] = ()  # of the system prompt. Their text is not kept.
 
     @property
     def failed(self) -> bool:
@@ -89,7 +90,6 @@ class Row(NamedTuple):
 
 
 _COLUMNS = ", ".join(Row._fields)
-_MISS_COLUMN = Row._fields.index("miss")
 
 
 def row_of(summary: Summary) -> Row:
@@ -109,6 +109,7 @@ def row_of(summary: Summary) -> Row:
         gave_way=summary.gave_way,
         key_end=summary.key_end,
         corrected=summary.corrected,
+        held_lines=tuple(summary.held_lines[:_MOST_LINES]),
     )
     if summary.failed:
         return row
@@ -187,6 +188,7 @@ def _stored(row: Row) -> dict[str, object]:
     fields = row._asdict()
     for name in ("model", "session", "key_end"):
         fields[name] = printable(fields[name][:_LONGEST_NAME])
+    fields["held_lines"] = " ".join(map(str, row.held_lines))
     if row.miss:
         names = [name[:_LONGEST_NAME] for name in row.miss.names]
         fields["miss"] = dumps({**row.miss.model_dump(), "names": names})
@@ -194,7 +196,8 @@ def _stored(row: Row) -> dict[str, object]:
 
 
 def _restored(stored: tuple[Any, ...]) -> Row:
-    row = Row._make(stored)
-    if miss := stored[_MISS_COLUMN]:
-        return row._replace(miss=Verdict.model_validate(loads(miss)))
-    return row
+    fields = dict(zip(Row._fields, stored, strict=True))
+    fields["held_lines"] = tuple(map(int, fields["held_lines"].split()))
+    if fields["miss"]:
+        fields["miss"] = Verdict.model_validate(loads(fields["miss"]))
+    return Row(**fields)

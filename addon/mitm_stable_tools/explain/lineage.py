@@ -20,6 +20,7 @@ from .recent import KnownRequest
 _ENTRIES_WITH_CALLS = 16
 _ENTRIES_LOOKED_FOR = 8
 _CANDIDATES = 16
+_PASSING_ENTRIES = 2  # at the end of a request, which the next one leaves out
 _NOTICES = (Role.SYSTEM, Role.DEVELOPER)  # every request may end with the same one
 
 
@@ -62,11 +63,13 @@ def predecessor(
         return next((old for old in alike if not any(doubts(old))), None)
     # A resumed session has a new id, so another session's request will do.
     holding = [old for old in holding if not in_other_session(new, old)] or holding
-    if holding and not any(doubts(holding[0])):
-        return holding[0]
-    if holding:
-        return min(holding[:_CANDIDATES], key=doubts)
-    return _most_alike(new, earlier)
+    if not holding:
+        return _most_alike(new, earlier)
+    latest = holding[0]
+    if latest.sent.thread == history.thread or not any(doubts(latest)):
+        return latest
+    # That one may be a side request, with another model or other tools.
+    return min(holding[:_CANDIDATES], key=doubts)
 
 
 def repeated(old: Marks, new: Marks) -> int:
@@ -91,6 +94,17 @@ def in_other_session(new: KnownRequest, old: KnownRequest) -> bool:
     return bool(new.session and old.session) and new.session != old.session
 
 
+def _gave_last_call(old: KnownRequest, new: KnownRequest) -> bool:
+    return old.reply_calls is not None and [old.reply_calls.last_id] == new.calls[:1]
+
+
+def _is_summary(old: Fingerprint, new: Fingerprint) -> bool:
+    """A shorter history under a new opening, and so a new conversation."""
+    if new.last_reply + _PASSING_ENTRIES >= len(old):
+        return False
+    return old[0].gist != new[0].gist and old[1].gist != new[1].gist
+
+
 def _prefixes(new: KnownRequest, earlier: list[KnownRequest]) -> list[KnownRequest]:
     thread = new.sent.thread
     return [old for old in earlier if thread.startswith(old.sent.thread) and old.sent]
@@ -104,6 +118,7 @@ def _most_alike(new: KnownRequest, earlier: list[KnownRequest]) -> KnownRequest 
         _CANDIDATES,
         earlier,
         key=lambda old: (
+            _gave_last_call(old, new),
             sum(map(old.sent.gists.__contains__, wanted)),
             old.session == new.session,
         ),
@@ -135,8 +150,8 @@ def _is_same(old: KnownRequest, new: KnownRequest, kept: int) -> bool:
         alike = before.tools == after.tools or before.system == after.system
         if alike and before.roles == after.roles[:answered]:
             return True
-    # A shorter history under a new opening is a summary, and so a new conversation.
-    is_summary = answered < len(before) and before[0].gist != after[0].gist
-    if is_summary:
+    if _is_summary(before, after):
         return _kept(before, after.up_to(answered)) == answered
+    if _gave_last_call(old, new):
+        return True
     return kept >= answered or (kept > 1 and 2 * kept >= answered)

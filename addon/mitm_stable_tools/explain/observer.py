@@ -6,7 +6,7 @@ would have happened without us. Only one thread may call an observer.
 
 from functools import lru_cache
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 from zlib import crc32
 
 from ..core.jsontext import digest, dumps, utf8
@@ -15,21 +15,19 @@ from ..core.printable import printable
 from ..core.reply.report import Usage
 from ..core.session import Outcome
 from . import lineage, pasted, reply_calls, saving
-from .changes import Change, Renderer, changes
+from .changes import Renderer
+from .comparison import Comparison, Side, compare, compare_pasted
 from .counters import CounterHabits, Counts
-from .diagnosis import Before, Comparison, Diagnosis
-from .fingerprint import Fingerprint, fingerprint_of
+from .diagnosis import Before, Diagnosis
+from .fingerprint import fingerprint_of
 from .recent import KnownRequest, Recent
 from .summary import Summary
 from .verdict import Cause
 
 _ID_LENGTH = 6
 _ROUTES = 1024
-_OTHER_CONVERSATIONS = 64  # whose prefix a request may share
 # A server either minds these or does not, so one hit in spite of them settles it.
 _SERVERS_HABITS = frozenset({Cause.SYSTEM_HOISTED, Cause.REPLY_ALTERED})
-
-type Side = Literal["sent", "forwarded"]  # `KnownRequest` and `Rewrite` have both
 
 
 class EndedExchange(NamedTuple):
@@ -40,10 +38,6 @@ class EndedExchange(NamedTuple):
     started: float = 0
     answered: float = 0  # when the reply began
     ended: float = 0
-
-    def was_overtaken_by(self, other: KnownRequest) -> bool:
-        """Then what only that one had was not yet cached."""
-        return self.started < other.answered <= self.ended
 
 
 class Observer:
@@ -57,20 +51,20 @@ class Observer:
         request = _known_request(exchange)
         earlier = lineage.within_reach(request, self._recent.at_host(request.host))
         if not request.sent.replies:
-            earlier = [old for old in earlier if not exchange.was_overtaken_by(old)]
+            earlier = [old for old in earlier if not request.was_overtaken_by(old)]
         renderer = Renderer.of(rewrite, rewrite.forwarded.head)
         previous = lineage.predecessor(request, earlier, renderer)
         source = None if previous else pasted.source_of(rewrite.sent, request, earlier)
         previous = previous or source
         request.conversation = _conversation(request, previous, rewrite)
 
-        def compare(side: Side) -> Comparison:
+        def compared(side: Side) -> Comparison:
             if source:
-                return _compare_pasted(request, source, side)
-            return _compare(exchange, request, previous, earlier, side)
+                return compare_pasted(request, source, side)
+            return compare(rewrite, request, previous, earlier, side)
 
-        forwarded = compare("forwarded")
-        sent = forwarded if request.sent is request.forwarded else compare("sent")
+        forwarded = compared("forwarded")
+        sent = forwarded if request.sent is request.forwarded else compared("sent")
         habits = self._note_counters(rewrite, request, previous, forwarded)
         diagnosis = Diagnosis(
             rewrite=rewrite,
@@ -111,8 +105,7 @@ class Observer:
         if earlier:  # after a restart, it is all the evidence that there is
             habits.note(earlier)
         if request.counts:
-            is_whole = forwarded.repeated == forwarded.tokens_before
-            only_appended = is_whole and not forwarded.breaks
+            only_appended = not (forwarded.left_out or forwarded.breaks)
             habits.note(request.counts, earlier if only_appended else None)
         return habits
 
@@ -131,7 +124,6 @@ def _known_request(exchange: EndedExchange) -> KnownRequest:
     counts = None
     if usage and usage.prompt:
         counts = Counts(usage.prompt, usage.cached, usage.written, usage.output)
-    may_be_local = not rewrite.request.model.provider.hosts
     return KnownRequest(
         sent=sent,
         forwarded=forwarded,
@@ -140,11 +132,12 @@ def _known_request(exchange: EndedExchange) -> KnownRequest:
         session=crc32(utf8(route.session)),
         calls=lineage.last_call_ids(rewrite.sent),
         phrases=pasted.phrases_of(rewrite.sent),
+        started=exchange.started,
         answered=exchange.answered,
         ended=exchange.ended,
         counts=counts,
         upstream=printable(outcome.upstream),
-        reply_calls=reply_calls.as_written(rewrite, outcome) if may_be_local else None,
+        reply_calls=reply_calls.as_written(rewrite, outcome),
     )
 
 
@@ -155,66 +148,6 @@ def _conversation(
         return previous.conversation
     start = [request.account, request.session, request.sent.system]
     return digest(dumps([rewrite.request.opening, *start]))[:_ID_LENGTH]
-
-
-def _compare(
-    exchange: EndedExchange,
-    request: KnownRequest,
-    previous: KnownRequest | None,
-    earlier: list[KnownRequest],
-    side: Side,
-) -> Comparison:
-    rewrite = exchange.rewrite
-    head = getattr(rewrite, side).head
-    new: Fingerprint = getattr(request, side)
-    found: list[Change] = []
-    repeated = tokens_before = 0
-    if previous:
-        old: Fingerprint = getattr(previous, side)
-        length = lineage.repeated(old, new)
-        if exchange.was_overtaken_by(previous):
-            length = min(length, new.last_reply)
-        found = changes(old, new, length, Renderer.of(rewrite, head))
-        if previous.reply_calls and reply_calls.were_altered(
-            previous.reply_calls, rewrite
-        ):
-            found.append(Change(Cause.REPLY_ALTERED, new.last_reply, certain=False))
-        found = [
-            each
-            for each in found
-            if each.certain or each.cause not in previous.harmless
-        ]
-        repeated = new.tokens_ahead_of(length)
-        tokens_before = old.tokens
-        if any(each.cause is Cause.REMINDER_MOVED for each in found):  # to the end
-            repeated = max(repeated, min(old.tokens, new.tokens))
-
-    sources = [previous] if previous else []
-    if not previous or any(change.certain for change in found):
-        sources += earlier[:_OTHER_CONVERSATIONS]
-        sources += [old for old in earlier if old.conversation == request.conversation]
-    cached = max((new.shared_tokens(getattr(old, side)) for old in sources), default=0)
-    for change in found:
-        if change.certain and change.cause is Cause.THINKING_CLEARED:
-            cached = min(cached, new.tokens_ahead_of(change.at or 0))
-    return Comparison(
-        found, new.tokens, cached, repeated, tokens_before, head.length + 1
-    )
-
-
-def _compare_pasted(
-    request: KnownRequest, source: KnownRequest, side: Side
-) -> Comparison:
-    new: Fingerprint = getattr(request, side)
-    old: Fingerprint = getattr(source, side)
-    return Comparison(
-        changes=[Change(Cause.HISTORY_PASTED)],
-        tokens=new.tokens,
-        cached=new.shared_tokens(old),
-        repeated=min(new.tokens, old.tokens),
-        tokens_before=old.tokens,
-        first_number=1,
-    )
 
 
 def _before(previous: KnownRequest, habits: CounterHabits, now: float) -> Before:

@@ -17,6 +17,7 @@ from ..core.ledger.database import Database, Format
 from ..core.limits import MIB
 from .counters import Counts
 from .fingerprint import Fingerprint
+from .reply_calls import CallHashes
 from .verdict import Cause
 
 _MOST_BRANCHES = 1024
@@ -54,14 +55,19 @@ class KnownRequest:
     session: int  # 0 if the agent gives no id
     calls: list[int]  # the last few ids that a provider made up, the latest first
     phrases: list[int]  # by which its history is known when it is pasted as text
+    started: float
     answered: float
     ended: float
     counts: Counts | None  # uncorrected
     upstream: str
-    reply_calls: tuple[int, int] | None = None  # see `reply_calls`
+    reply_calls: CallHashes | None = None
     harmless: frozenset[Cause] = frozenset()  # changes that it hit in spite of
     conversation: str = ""
     branch: str = field(default_factory=lambda: os.urandom(8).hex())
+
+    def was_overtaken_by(self, other: "KnownRequest") -> bool:
+        """Then what only that one had was not yet cached."""
+        return self.started < other.answered <= self.ended
 
 
 _STORED = TypeAdapter(KnownRequest)

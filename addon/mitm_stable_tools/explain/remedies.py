@@ -2,6 +2,7 @@
 
 from ..core.limits import PINNED_LINES
 from ..core.plan.rewrite import Rewrite
+from ..core.providers import ANTHROPIC
 from .verdict import Cause, Remedy
 
 _THEIR_SETTINGS = {
@@ -35,11 +36,18 @@ def _remedy(cause: Cause, rewrite: Rewrite) -> Remedy:
     if option and not rewrite.refusal and _would_act(option, rewrite):
         if not getattr(rewrite.request.settings, option):
             return option
-        if cause is Cause.TOOL_ADDED and "hold_tools" in rewrite.options_used:
-            return Remedy.NONE if rewrite.request.settings.always else Remedy.ALWAYS
+        if cause is Cause.TOOL_ADDED and _needs_always(rewrite):
+            return Remedy.ALWAYS
     if cause is Cause.THINKING_CLEARED and rewrite.sent.head.takes_clear_thinking:
         return Remedy.CLEAR_THINKING_OFF
     return _THEIR_SETTINGS.get(cause, Remedy.NONE)
+
+
+def _needs_always(rewrite: Rewrite) -> bool:
+    """An agent with no search has no wrapper at first, and a small model never has."""
+    request = rewrite.request
+    had_no_wrapper = "hold_tools" in rewrite.options_used or request.model.is_small
+    return had_no_wrapper and not request.settings.always
 
 
 def _would_act(option: Remedy, rewrite: Rewrite) -> bool:
@@ -52,8 +60,15 @@ def _would_act(option: Remedy, rewrite: Rewrite) -> bool:
         case Remedy.DROP_SESSION_ID:
             caches_by_user = rewrite.request.model.provider.caches_by_user
             return caches_by_user and '"session_id"' in str(head.user_id)
+        case Remedy.PIN_SYSTEM if (
+            rewrite.prompt_not_held and not rewrite.pin_would_hold
+        ):
+            return False
         case Remedy.PIN_SYSTEM:
             lines = "\n".join(head.system).split("\n")
             count = sum(bool(line.strip()) for line in lines)
-            return rewrite.planned and 0 < count <= PINNED_LINES
+            return (
+                rewrite.request.model.provider is not ANTHROPIC
+                and 0 < count <= PINNED_LINES
+            )
     return True

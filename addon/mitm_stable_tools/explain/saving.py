@@ -19,6 +19,12 @@ def saved_tokens(diagnosis: Diagnosis) -> int:
 
 def prevented_a_miss(diagnosis: Diagnosis) -> bool:
     sent, forwarded = diagnosis.sent, diagnosis.forwarded
+    rewrite = diagnosis.rewrite
+    if diagnosis.before is None:
+        # A new conversation counts only if we put its tools in the cached order.
+        is_reordered = "reuse_catalog" in rewrite.options_used and not rewrite.announced
+        avoided = saved_tokens(diagnosis) if is_reordered else 0
+        return Loss(sent.tokens, sent.tokens - avoided).is_miss(changed=True)
     if not sent.breaks or forwarded.breaks or _shortfall(diagnosis):
         return False
     avoided = sent.read_again - forwarded.read_again

@@ -33,6 +33,7 @@ class Summary(BaseModel):
     acted: list[str] = []  # "tools", and the options that changed the request
     announced: list[str] = []
     removed: list[str] = []
+    held_lines: list[int] = []  # of the system prompt: changed, and given in a note
     follows_load: bool = False  # it carries the result of a search that loaded tools
     gave_way: str = ""  # what failed, if the wrapper was given up at this request
 
@@ -70,6 +71,7 @@ class Summary(BaseModel):
             acted=rewrite.options_used,
             announced=rewrite.announced,
             removed=rewrite.removed,
+            held_lines=[line.number for line in rewrite.prompt_lines],
             follows_load=bool(request.new_loads),
             gave_way=rewrite.gave_way,
             problem=refusal and f"request forwarded untouched: {refusal}",
@@ -105,7 +107,14 @@ class Summary(BaseModel):
     def resent(self) -> "Summary":
         """For the same forwarded request, without what belongs to its old reply."""
         kept = ("wire", "model", "answered_by", "account", "conversation", "settings")
-        changes = ("rewritten", "acted", "announced", "removed", "history")
+        changes = (
+            "rewritten",
+            "acted",
+            "announced",
+            "removed",
+            "held_lines",
+            "history",
+        )
         fields = {name: getattr(self, name) for name in (*kept, *changes)}
         return Summary(**fields, replayed=True)
 
@@ -146,6 +155,10 @@ class Summary(BaseModel):
             parts = [_listed("announced", self.announced)]
             if self.removed:
                 parts.append(_listed("removed", self.removed))
+            if self.held_lines:
+                parts.append(
+                    f"held {words.lines(self.held_lines)} of the system prompt"
+                )
             parts.append(f"unwrapped {sum(call.unwrapped for call in self.calls)}")
         if repaired := sum(call.repaired for call in self.calls):
             parts.append(f"repaired {repaired}")

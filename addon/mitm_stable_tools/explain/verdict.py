@@ -38,6 +38,7 @@ class Cause(StrEnum):
     MESSAGES_REORDERED = auto()
     HISTORY_PASTED = auto()
     REPLY_ALTERED = auto()
+    STARTED_AGAIN = auto()  # our outdated text had passed its bound, so we dropped it
 
 
 class Remedy(StrEnum):
@@ -75,6 +76,7 @@ class Verdict(BaseModel):
     upstream: str = ""
     upstream_before: str = ""
     failure: str = ""  # how the wrapper failed
+    not_held: str = ""  # why we forwarded a changed system prompt as it was
     wording: str = Field(default="", exclude=True)  # an earlier release's, if other
 
     @property

@@ -4,6 +4,7 @@ from .verdict import Cause, Remedy, Verdict
 
 BREAK = "cache break"
 PROVIDER_MISS = "prefix intact, but the provider missed"
+_LINES_SHOWN = 8
 
 # For each cause: a short title, and what happened.
 _CAUSES = {
@@ -27,6 +28,11 @@ _CAUSES = {
         "wrapper given up",
         "gave way to native tools: the wrapper failed twice in a row on {first} "
         "({failure}), so each load costs a miss in this conversation",
+    ),
+    Cause.STARTED_AGAIN: (
+        "outdated text dropped",
+        "our notes on changed tools and lines had outgrown their bound, so we started "
+        "again from the agent's own request",
     ),
     Cause.REASONING_SETTING: (
         "reasoning setting changed",
@@ -94,8 +100,7 @@ _CAUSES = {
     ),
 }
 _REMEDIES = {
-    Remedy.ALWAYS: "--set stable_tools_always=true; "
-    "without it, only the first added tool costs a miss",
+    Remedy.ALWAYS: "--set stable_tools_always=true, for a wrapper from the start",
     Remedy.HOLD_TOOLS: "--set stable_tools_hold_tools=true",
     Remedy.SYSTEM_IN_PLACE: "--set stable_tools_system_in_place=true",
     Remedy.DROP_BILLING_LINE: "--set stable_tools_drop_billing_line=true, "
@@ -126,6 +131,8 @@ _PLACES = {
         Cause.TOOL_CHOICE,
     },
     "the system prompt": {Cause.BILLING_LINE, Cause.SYSTEM_PROMPT},
+    "our own notes": {Cause.STARTED_AGAIN},
+    "the history": {Cause.HISTORY_PASTED},
     "the provider": {Cause.PROVIDER},
 }
 
@@ -156,6 +163,8 @@ def what(verdict: Verdict) -> str:
         more=more,
         failure=verdict.failure,
     )
+    if verdict.not_held:
+        text += f", and we did not hold it, since {verdict.not_held}"
     if verdict.also:
         text += f" (also: {', '.join(map(title, verdict.also))})"
     if verdict.pause is not None:
@@ -179,6 +188,13 @@ def sentence(verdict: Verdict) -> str:
     if advice := remedy(verdict):
         parts.append(f"remedy: {advice}")
     return "; ".join(parts)
+
+
+def lines(numbers: list[int]) -> str:
+    shown = ", ".join(map(str, numbers[:_LINES_SHOWN]))
+    if len(numbers) > _LINES_SHOWN:
+        shown += f" and {len(numbers) - _LINES_SHOWN:,} more"
+    return f"line {shown}" if len(numbers) == 1 else f"lines {shown}"
 
 
 def verdict_from(stored: str) -> Verdict | None:

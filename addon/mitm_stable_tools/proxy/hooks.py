@@ -32,6 +32,8 @@ from .recording.saving import flows_are_kept
 from .relay import Relay
 from .reporter import Reporter
 
+_MOST_ADVICE = 20  # each names a model, and a client can make up any number
+
 
 @dataclass
 class _Handled:
@@ -53,6 +55,7 @@ class Hooks:
         self._reporter = reporter
         self._handled: dict[str, _Handled] = {}
         self._relays: dict[str, Relay] = {}  # of other traffic too
+        self._advised: set[str] = set()
 
     async def request(self, flow: http.HTTPFlow) -> None:
         request = flow.request
@@ -114,6 +117,7 @@ class Hooks:
         exchange = await self._owner.begin(route, body, settings)
         if exchange is None:
             return
+        self._advise(exchange.rewrite.advice)
         if exchange.body is None:
             self._handle(_Handled(flow, exchange, None, started))
             return
@@ -121,8 +125,15 @@ class Hooks:
         self._reporter.rewritten(route.host)
         request.headers.pop("content-encoding", None)
         request.content = exchange.body
+        for name, value in exchange.rewrite.changed_headers(request.headers).items():
+            request.headers.set_all(name, [value] if value else [])
         if exchange.reply.unwrapping:
             request.anticomp()
+
+    def _advise(self, advice: str) -> None:
+        if advice and advice not in self._advised and len(self._advised) < _MOST_ADVICE:
+            self._advised.add(advice)
+            logger.warning(advice, extra={"for_the_user": True})
 
     def _handle(self, handled: _Handled) -> None:
         self._handled[handled.flow.id] = handled

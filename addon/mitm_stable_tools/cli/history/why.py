@@ -1,4 +1,5 @@
 import json
+from collections import defaultdict
 from pathlib import Path
 
 import click
@@ -47,12 +48,17 @@ def why(
     misses = [_explained(*each, prices) for each in chosen]
     # The client may send the same request again, which is still one event.
     given_up = {row.conversation: row for row in rows if row.gave_way}
+    held = _held(rows)[:limit][::-1]
 
     if as_json:
         document = {
             "requests": len(rows),
             "failed": sum(row.failed for row in rows),
             "misses": misses,
+            "held": [
+                {**_identity(each[0]), "changes": len(each), "lines": _lines_of(each)}
+                for each in held
+            ],
             "gave_way": [
                 {**_identity(row), "failure": row.gave_way} for row in given_up.values()
             ],
@@ -61,6 +67,8 @@ def why(
     if not everything:
         click.echo(HOW_TO_START, err=as_json)
     elif not as_json:
+        for each in held:
+            _print_held(each)
         for (row, verdict), miss in zip(chosen, misses, strict=True):
             _print_miss(row, verdict, miss)
         said = {row.conversation for row, _ in chosen if row.gave_way}
@@ -123,6 +131,28 @@ def _print_miss(row: Row, verdict: Verdict, miss: Object) -> None:
         cost += " (by corrected counters)"
     facts = {"cause": miss["explanation"], "place": miss["place"], "cost": cost}
     _print_entry(row, {**facts, "remedy": miss["remedy"]})
+
+
+def _held(rows: list[Row]) -> list[list[Row]]:
+    """By conversation, since a clock changes the system prompt in every request."""
+    found = defaultdict(list)
+    for row in rows:
+        if row.held_lines and not (row.failed or row.miss):
+            found[row.conversation].append(row)
+    return list(found.values())
+
+
+def _lines_of(rows: list[Row]) -> list[int]:
+    return sorted({line for row in rows for line in row.held_lines})
+
+
+def _print_held(rows: list[Row]) -> None:
+    changed = f"{words.lines(_lines_of(rows))} of the system prompt changed"
+    facts = {
+        "held": f"{changed} in {counted(len(rows), 'request')}, and cost no miss",
+        "text": "not stored; `stable-tools serve --web` shows it",
+    }
+    _print_entry(rows[0], facts)
 
 
 def _print_giving_way(rows: list[Row]) -> None:

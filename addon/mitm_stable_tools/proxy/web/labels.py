@@ -94,6 +94,8 @@ def _news(summary: Summary, replayed: bool) -> Iterator[str]:
         yield "loaded tools, with nothing new to announce"
     if summary.removed:
         yield f"removed {_listed(summary.removed)}"
+    if summary.held_lines and not replayed:
+        yield f"held {words.lines(summary.held_lines)} of the system prompt"
     if repaired := [call.name for call in summary.calls if call.repaired]:
         yield f"repaired a call of {_listed(repaired)}"
     elif unwrapped := [call.name for call in summary.calls if call.unwrapped]:

@@ -20,7 +20,7 @@ from ...core.request.conversation import Conversation
 from ...core.request.tools import WRAPPER
 from ...core.session import read_alone, resend
 from ...core.wires import WIRES
-from ...explain import difference
+from ...explain import difference, words
 from ...explain.summary import Summary
 from ...explain.verdict import Cause
 from .. import internals
@@ -81,6 +81,7 @@ def _overview(flow: http.HTTPFlow, summary: Summary) -> Iterator[str]:
     gave_way = ""
     if summary.gave_way and not summary.broke:  # else the verdict says it
         gave_way = _giving_way(summary.gave_way)
+    held = summary.held_lines
     rows = {
         "Failed" if summary.failed else "Problem": summary.problem,
         "Gave way": gave_way,
@@ -88,6 +89,7 @@ def _overview(flow: http.HTTPFlow, summary: Summary) -> Iterator[str]:
         "Provider": _counted(summary),
         "Loaded": ", ".join(summary.announced),
         "Removed": ", ".join(summary.removed),
+        "Held": f"{words.lines(held)} of the system prompt" if held else "",
         "Applied": ", ".join(map(_feature, summary.acted)),
         "Model": summary.model,
         "Conversation": summary.conversation,
