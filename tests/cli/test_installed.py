@@ -84,16 +84,21 @@ def test_each_command_works_when_installed(provider, tmp_path, source):
         variables["HOME"] = str(tmp_path)
         return subprocess.check_output(command, cwd=tmp_path, env=variables, text=True)
 
-    with serve(
-        tmp_path, provider.url, "--record", "session", programs=programs
-    ) as proxy:
+    metrics_port = free_port()
+    flags = ["--record", "session", "--metrics-port", metrics_port, "--drain", 1]
+    with serve(tmp_path, provider.url, *flags, programs=programs) as proxy:
         assert WRAPPER in names(forwarded(proxy, provider, FIRST))
+        metrics = f"http://127.0.0.1:{metrics_port}/metrics"
+        counted = "stable_tools_requests_total{"
+        wait_for(lambda: counted in httpx.get(metrics, trust_env=False).text)
     installed("scrub", "session", "scrubbed")
-    for files in ([], ["session"], ["scrubbed", "--html", "report.html"]):
-        assert "an estimate of 4 bytes a token" in installed(
-            "replay", "--details", *files
-        )
+    for files in ([], ["scrubbed", "--html", "report.html"]):
+        report = installed("replay", "--details", *files)
+        assert "an estimate of 4 bytes a token" in report
     assert "<html" in (tmp_path / "report.html").read_text()
+    port = str(free_port())
+    stand_in = ["--to", f"http://127.0.0.1:{port}", "--provider-port", port]
+    assert "1 passed" in installed("replay", "--check", *stand_in, "scrubbed")
 
     agent = [
         sys.executable,
@@ -103,6 +108,7 @@ def test_each_command_works_when_installed(provider, tmp_path, source):
     assert installed("run", "--upstream", provider.url, "--", *agent) == "Cron\n"
     wait_for(lambda: json.loads(installed("status", "--json"))["requests"] == 2)
     assert "0 misses in 2 requests" in installed("why")
+    assert "key" in installed("status", "--by", "key")
 
     transcripts = str(ROOT / "tests/cli/transcripts")
     assert "would have prevented" in installed("audit", CLAUDE_CONFIG_DIR=transcripts)
