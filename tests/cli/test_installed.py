@@ -25,9 +25,8 @@ def environment(folder, *packages):
     subprocess.run(
         [uv, "venv", "--quiet", "--python", sys.executable, folder], check=True
     )
-    subprocess.run(
-        [uv, "pip", "install", "--quiet", "--python", folder, *packages], check=True
-    )
+    install = [uv, "pip", "install", "--quiet", "--no-compile-bytecode"]
+    subprocess.run([*install, "--python", folder, *packages], check=True)
     return folder / "bin"
 
 
