@@ -1,6 +1,7 @@
 """mitmproxy's hooks, in the order of a request's life: rewrite, relay, report."""
 
 import asyncio
+import gc
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -56,6 +57,11 @@ class Hooks:
         self._handled: dict[str, _Handled] = {}
         self._relays: dict[str, Relay] = {}  # of other traffic too
         self._advised: set[str] = set()
+
+    def running(self) -> None:
+        # A finished flow and its body are freed only by a full collection, which comes
+        # the more seldom the more objects there are. Those of the start never go.
+        gc.freeze()
 
     async def request(self, flow: http.HTTPFlow) -> None:
         request = flow.request
