@@ -3,10 +3,7 @@
 Invariant: what is sent early of a wrapper call is a prefix of the final arguments, and
 never a complete object. Only `finish`, with the whole text read, sends the last brace.
 
-    HELD ------ plain opening ----> STREAMING -- reads the same --> UNWRAPPED
-      |                                 '------- does not --------> SPOILED
-      |-------- reads at the end --------------------------------> UNWRAPPED
-      '-------- no wrapper call, or has no reading --------------> VERBATIM
+`_TRANSITIONS` is the whole life of a call. The methods only say which event has come.
 """
 
 import re
@@ -46,15 +43,59 @@ def arguments_text(arguments: object) -> str:
     return "" if arguments is None else spell(arguments)
 
 
-class CallState(Enum):
+class State(Enum):
     HELD = auto()  # of a direct call too, though its text goes on as it comes
     STREAMING = auto()
+    # A fragment may be missing, so the text can no longer be given a reading.
+    HELD_WITH_GAP = auto()
+    STREAMING_WITH_GAP = auto()
     UNWRAPPED = auto()
+    BRACE_SUPPLIED = auto()  # unwrapped, and the provider's last brace may yet come
     VERBATIM = auto()
     SPOILED = auto()  # it gets nothing more, since that could complete it
 
 
-_UNFINISHED = (CallState.HELD, CallState.STREAMING)
+class Event(Enum):
+    PLAIN_OPENING = auto()  # no repair could apply to it
+    GAP = auto()
+    READS = auto()  # at the end, and as whatever was sent of it
+    READS_WITH_A_BRACE = auto()
+    NO_READING = auto()  # or it is no wrapper call
+    PASSED = auto()  # the provider's own events went to the client
+    LATE_TEXT = auto()
+
+
+# An event that a state does not list leaves it as it is.
+_TRANSITIONS = {
+    State.HELD: {
+        Event.PLAIN_OPENING: State.STREAMING,
+        Event.GAP: State.HELD_WITH_GAP,
+        Event.READS: State.UNWRAPPED,
+        Event.READS_WITH_A_BRACE: State.BRACE_SUPPLIED,
+        Event.NO_READING: State.VERBATIM,
+        Event.PASSED: State.VERBATIM,
+    },
+    State.HELD_WITH_GAP: {
+        Event.PLAIN_OPENING: State.STREAMING_WITH_GAP,
+        Event.NO_READING: State.VERBATIM,
+        Event.PASSED: State.VERBATIM,
+    },
+    State.STREAMING: {
+        Event.GAP: State.STREAMING_WITH_GAP,
+        Event.READS: State.UNWRAPPED,
+        Event.READS_WITH_A_BRACE: State.BRACE_SUPPLIED,
+        Event.NO_READING: State.SPOILED,
+    },
+    State.STREAMING_WITH_GAP: {Event.NO_READING: State.SPOILED},
+    State.BRACE_SUPPLIED: {Event.LATE_TEXT: State.UNWRAPPED},
+    State.UNWRAPPED: {},
+    State.VERBATIM: {},
+    State.SPOILED: {},
+}
+_STREAMING = (State.STREAMING, State.STREAMING_WITH_GAP)
+_UNFINISHED = (State.HELD, State.HELD_WITH_GAP, *_STREAMING)
+_READABLE = (State.HELD, State.STREAMING)
+_UNWRAPPED = (State.UNWRAPPED, State.BRACE_SUPPLIED)
 
 
 class ArrivingCall:
@@ -62,9 +103,8 @@ class ArrivingCall:
         self.id = ""
         self.name = ""
         self.fragments: list[str] = []
-        self.state = CallState.HELD
         self.sent_name = ""  # set once the client can be told of the call
-        self.trusted = True  # False if a fragment may be missing
+        self._state = State.HELD
         self._schemas = schemas
         self._sent: list[str] = []
         self._taken = 0  # fragments dealt with
@@ -72,8 +112,7 @@ class ArrivingCall:
         self._whole = Scanner()
         self._arguments = Scanner()
         self._each_extends_last = True
-        self._last_attempt = (-1, False)
-        self._owed = ""  # the brace that we supplied, should it still come
+        self._found_unfinished = (-1, False)  # spares reading the same text again
 
     @property
     def text(self) -> str:
@@ -101,11 +140,11 @@ class ArrivingCall:
 
     @property
     def finished(self) -> bool:
-        return self.state not in _UNFINISHED
+        return self._state not in _UNFINISHED
 
     @property
     def half_sent(self) -> bool:
-        return self.state in (CallState.STREAMING, CallState.SPOILED)
+        return self._state in _STREAMING or self._state is State.SPOILED
 
     @property
     def maybe_cumulative(self) -> bool:
@@ -134,9 +173,13 @@ class ArrivingCall:
         elif self.agrees_with(whole):
             return
         elif self.finished or unwrap(text, self._schemas):
-            self.trusted = False  # the provider contradicts itself
+            self.note_gap()  # the provider contradicts itself
         else:
             self._start_over(whole)
+
+    def note_gap(self) -> None:
+        """A fragment may be missing."""
+        self._on(Event.GAP)
 
     def agrees_with(self, whole: str) -> bool:
         """Whether `whole` says nothing that the fragments did not."""
@@ -151,7 +194,7 @@ class ArrivingCall:
         A client may believe this alone, so it is read by itself if the fragments
         failed or differ. But it never gives one tool's arguments to another.
         """
-        is_unwrapped = self.state is CallState.UNWRAPPED
+        is_unwrapped = self._state in _UNWRAPPED
         if is_unwrapped and self.agrees_with(whole):
             return Reading(self.sent_name, self.sent)
         reading = unwrap(whole, self._schemas, complete)
@@ -163,7 +206,7 @@ class ArrivingCall:
 
     def passed(self) -> None:
         """The provider's own events went to the client."""
-        self.state = CallState.VERBATIM
+        self._on(Event.PASSED)
         self.sent_name = self.name
         self._send(self._take())
 
@@ -176,7 +219,7 @@ class ArrivingCall:
         if self.name != WRAPPER:
             self.sent_name = self.name
             return self._send(self._take())
-        text = self._take() if self.state is CallState.STREAMING else self._open()
+        text = self._take() if self._state in _STREAMING else self._open()
         return self._send(text[: self._arguments.feed(text)])
 
     def finish(self, complete: bool) -> str:
@@ -184,26 +227,30 @@ class ArrivingCall:
         if self.finished:
             return self.advance()
         attempt = (len(self.fragments), complete)
-        if attempt == self._last_attempt:  # reading it all again would be quadratic
+        if attempt == self._found_unfinished:
             return ""
-        self._last_attempt = attempt
         text = self._final_text(complete)
         reading = None
-        if self.name == WRAPPER and self.trusted:
+        if self.name == WRAPPER and self._state in _READABLE:
             reading = unwrap(text, self._schemas, complete)
-        if self.state is CallState.STREAMING and not self._continues(reading):
-            if self.closed:  # else it stays open: some send more after a finish reason
-                self.state = CallState.SPOILED
+        if self._state in _STREAMING and not self._continues(reading):
+            if self.closed:
+                self._on(Event.NO_READING)
+            else:  # it stays open, since some send more after a finish reason
+                self._found_unfinished = attempt
             return ""
-        if reading and lacks_last_brace(text):
-            self._owed = "}"
+        if reading is None:
+            self._on(Event.NO_READING)
+        elif lacks_last_brace(text):
+            self._on(Event.READS_WITH_A_BRACE)
+        else:
+            self._on(Event.READS)
         self._take()
-        self.state = CallState.UNWRAPPED if reading else CallState.VERBATIM
         self.sent_name, arguments = reading or Reading(self.name, text)
         return self._send(arguments[len(self.sent) :])
 
     def report(self, complete: bool) -> CallReport:
-        unwrapped = self.state is CallState.UNWRAPPED
+        unwrapped = self._state in _UNWRAPPED
         delivered = Reading(self.sent_name, self.sent)
         return CallReport(
             id=self.id,
@@ -216,12 +263,15 @@ class ArrivingCall:
             cut_short=not (unwrapped or complete or self.closed),
         )
 
+    def _on(self, event: Event) -> None:
+        self._state = _TRANSITIONS[self._state].get(event, self._state)
+
     def _start_over(self, whole: str) -> None:
         """Replaces fragments that make no sense. What was sent of them still binds."""
         self.fragments = []
         self._opening = ""
         self._whole = Scanner()
-        self._taken = int(self.state is CallState.STREAMING)
+        self._taken = int(self._state in _STREAMING)
         self.add(whole)
 
     def _open(self) -> str:
@@ -241,7 +291,7 @@ class ArrivingCall:
         schema = self._schemas.get(name, UNKNOWN)
         if may_start_envelope(EXACT.decode(found["key"]), holds_name, schema):
             return ""
-        self.state = CallState.STREAMING
+        self._on(Event.PLAIN_OPENING)
         self.sent_name = name
         return self._opening[found.start("arguments") :]
 
@@ -261,13 +311,13 @@ class ArrivingCall:
     def _late(self) -> str:
         """It completes a verbatim call, and rightly makes an unwrapped one invalid."""
         text = self._take()
-        if self.state is CallState.VERBATIM:
+        if self._state is State.VERBATIM:
             return text
-        if self.state is CallState.SPOILED or not text.strip():
+        if self._state is State.SPOILED or not text.strip():
             return ""
-        owed = self._owed
-        self._owed = ""
-        return "" if text.strip() == owed else text
+        is_supplied = self._state is State.BRACE_SUPPLIED and text.strip() == "}"
+        self._on(Event.LATE_TEXT)
+        return "" if is_supplied else text
 
     def _take(self) -> str:
         text = "".join(self.fragments[self._taken :])

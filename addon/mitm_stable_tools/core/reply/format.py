@@ -104,7 +104,8 @@ class ReplyFormat(ABC):
             call = ArrivingCall(schemas)
             call.id = found.id
             call.name = called_name(found.name)
-            call.trusted = found.trusted
+            if not found.trusted:
+                call.note_gap()
             call.add(found.text)
             call.finish(found.complete)
             report = call.report(found.complete)

@@ -91,7 +91,7 @@ class OrderedUnwrapper(ABC):
 
     def distrust(self) -> None:
         for call in self._calls:
-            call.trusted = False
+            call.note_gap()
 
     def has_altered(self) -> bool:
         return any(call.half_sent for call in self._calls)

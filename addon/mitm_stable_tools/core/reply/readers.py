@@ -81,9 +81,7 @@ class StreamedReply:
 
     def last_events(self) -> list[Object]:
         """Those that end the stream, and an error from anywhere in it."""
-        events = self._recent.events()
-        last = [*_with_error(events), *events[-_LAST_EVENTS:]]
-        return list(filter(None, map(parsed, last)))
+        return self._recent.last_parsed()
 
     def is_silent(self) -> bool:
         """Whether it has no text and no call."""
@@ -189,6 +187,7 @@ class RecentEvents:
         self._older: list[bytes] = []
         self._newer = bytearray()
         self._all: list[bytes] | None = None
+        self._last: list[Object] | None = None
 
     def add(self, block: bytes) -> None:
         if len(self._newer) > _RECENT_BYTES:
@@ -197,12 +196,18 @@ class RecentEvents:
             self._older = self._newer_events()
             self._newer.clear()
         self._newer += block
-        self._all = None
+        self._all = self._last = None
 
     def events(self) -> list[bytes]:
         if self._all is None:
             self._all = self._notable + self._older + self._newer_events()
         return self._all
+
+    def last_parsed(self) -> list[Object]:
+        if self._last is None:
+            last = [*_with_error(self.events()), *self.events()[-_LAST_EVENTS:]]
+            self._last = list(filter(None, map(parsed, last)))
+        return self._last
 
     def _newer_events(self) -> list[bytes]:
         return [each for each in events_in(bytes(self._newer)) if b"data:" in each]

@@ -64,7 +64,7 @@ class Choice:
 
     def distrust(self) -> None:
         for call in self._queue:
-            call.trusted = False
+            call.note_gap()
 
     def _late(self) -> list[Object]:
         deltas = []

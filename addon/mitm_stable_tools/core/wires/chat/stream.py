@@ -170,7 +170,7 @@ class ChatUnwrapper:
         for choice in self._choices.values():
             for call in choice.calls:
                 if call.awaits_stop_reason:
-                    call.trusted = False
+                    call.note_gap()
         return self._release(complete=True)
 
     def _release(self, complete: bool) -> bytes:
