@@ -71,6 +71,15 @@ def git_url(folder):
     return f"git+{folder.as_uri()}"
 
 
+def flows_in_the_demo(folder, programs):
+    port = free_port()
+    flags = ["--web", "--demo", "--no-web-open-browser", "--web-port", port]
+    with serve(folder, *flags, "--set=web_password=test", programs=programs) as proxy:
+        proxy.logged("Web server listening")
+        url = f"http://127.0.0.1:{port}/flows?token=test"
+        return wait_for(lambda: httpx.get(url, trust_env=False).json()[1:])
+
+
 @pytest.mark.live
 @pytest.mark.parametrize("source", [wheel, git_url])
 def test_each_command_works_when_installed(provider, tmp_path, source):
@@ -90,6 +99,7 @@ def test_each_command_works_when_installed(provider, tmp_path, source):
         metrics = f"http://127.0.0.1:{metrics_port}/metrics"
         counted = "stable_tools_requests_total{"
         wait_for(lambda: counted in httpx.get(metrics, trust_env=False).text)
+    assert "prefix intact" in str(flows_in_the_demo(tmp_path, programs))
     installed("scrub", "session", "scrubbed")
     for files in ([], ["scrubbed", "--html", "report.html"]):
         report = installed("replay", "--details", *files)
@@ -174,3 +184,7 @@ def test_serve_refuses_to_append_after_a_cut_flow(tmp_path):
     done = run("serve", "--record", path)
     assert (done.exit_code, path.read_bytes()) == (2, cut)
     assert "truncated or damaged after 1 flows" in done.stderr
+
+
+def test_the_demo_needs_a_browser():
+    assert "--demo needs --web" in run("serve", "--demo").stderr

@@ -10,6 +10,7 @@ from mitmproxy.tools.main import mitmdump, mitmweb
 
 from ...core import providers
 from .. import launching
+from ..bundled import DEMO
 from ..console import Refusal
 from ..hosting import start_mitmproxy
 from ..log_output import LogOutput
@@ -27,6 +28,7 @@ _PORTS = click.IntRange(1, 65535)
 @click.command(context_settings={"ignore_unknown_options": True})
 @launching.host_option
 @click.option("--web", is_flag=True, help="Run mitmweb, to see flows in a browser.")
+@click.option("--demo", is_flag=True, help="With --web, open a bundled recording.")
 @launching.record_option
 @click.option(
     "-p", "--listen-port", type=_PORTS, help=f"The port. [default: {_DEFAULT_PORT}]"
@@ -55,6 +57,7 @@ _PORTS = click.IntRange(1, 65535)
 def serve(
     hosts: list[Host],
     web: bool,
+    demo: bool,
     record: str | None,
     listen_port: int | None,
     metrics_port: int | None,
@@ -69,6 +72,10 @@ def serve(
     """
     rest = list(arguments)
     target = rest.pop(0) if rest and not rest[0].startswith("-") else ""
+    if demo:
+        if not web:
+            raise click.UsageError("--demo needs --web")
+        rest += ["-r", str(DEMO)]
     chosen_port = launching.chosen(options).get("listen_port", _DEFAULT_PORT)
     port = listen_port or _PORTS(chosen_port)
     if metrics_port == port:
