@@ -239,6 +239,18 @@ def test_where_a_user_message_drops_reasoning_a_clock_costs_one_miss(dialect):
     assert talk.send("At 3.\nDo not push.")[0][1] == "At 3.\nDo not push."
 
 
+@each_wire
+def test_elsewhere_a_changed_number_never_goes_into_a_result(dialect):
+    talk = Talk(dialect)
+    for most in (3, 2, 1):
+        prompt = talk.send(f"Delete at most {most} files.", then=STEP)
+    assert [role for role, text in prompt if "Delete" in text] == [
+        "system",
+        "user",
+        "user",
+    ]
+
+
 def test_a_clock_costs_a_few_dozen_tokens_until_its_notes_pass_the_bound():
     talk = Talk()
     sizes = []

@@ -92,9 +92,11 @@ def _where(draft: Draft, notice: Notice, result: Item | None, is_status: bool) -
         return Where.USER_MESSAGE
     # GLM's template drops any text that shares a result with a reference.
     can_join = draft.plan.catalog.is_ours or not result.references
-    if is_status and can_join:
+    drops_reasoning = _user_message_drops_reasoning(request)
+    # A number in the system prompt may be an instruction's, so ours join only at need.
+    if is_status and can_join and (drops_reasoning or not notice.remark):
         return Where.RESULT
-    if not _user_message_drops_reasoning(request):
+    if not drops_reasoning:
         return Where.USER_MESSAGE
     if notice.is_about_tool:
         return Where.RESULT if can_join else Where.USER_MESSAGE
