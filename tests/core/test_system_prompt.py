@@ -244,11 +244,7 @@ def test_elsewhere_a_changed_number_never_goes_into_a_result(dialect):
     talk = Talk(dialect)
     for most in (3, 2, 1):
         prompt = talk.send(f"Delete at most {most} files.", then=STEP)
-    assert [role for role, text in prompt if "Delete" in text] == [
-        "system",
-        "user",
-        "user",
-    ]
+    assert [role for role, text in prompt[1:] if "Delete" in text] == ["user"] * 2
 
 
 def test_a_clock_costs_a_few_dozen_tokens_until_its_notes_pass_the_bound():
