@@ -138,6 +138,10 @@ def main():
         if arguments.only != "native":
             confdir = stack.enter_context(tempfile.TemporaryDirectory())
             options = ["--set", f"stable_tools_models={MODEL.stem}"]
+            options += [
+                "--set",
+                "stable_tools_always=true",
+            ]  # though the model is small
             proxy = mitmdump(confdir, url, *options, script=arguments.addon)
             stack.enter_context(proxy)
             run_arm("wrapped", proxy.url, leaderboard, arguments.tasks)
