@@ -9,10 +9,12 @@ import asyncio
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from ..core.ledger.ledger import Ledger
+from ..core.limits import MIB
 from ..core.providers import Route
 from ..core.session import Exchange, Session
 from ..core.settings import Settings
@@ -24,6 +26,10 @@ from .log import describe_bug, logger
 
 # The threads share one interpreter, so the end of the reply is let out first.
 _EXPLAIN_AFTER_SECONDS = 0.003
+# For a usual request the event loop stands still. If it went on, the session's thread
+# would lose the interpreter to it at each call of SQLite, and fall behind a busy team.
+_USUAL_BYTES = MIB
+_USUAL_SECONDS = 0.02
 
 
 class Owner:
@@ -44,6 +50,9 @@ class Owner:
         self, route: Route, body: bytes, settings: Settings
     ) -> Exchange | None:
         work = self._planning.submit(self._session.begin, route, body, settings)
+        if len(body) <= _USUAL_BYTES:
+            with suppress(TimeoutError):
+                return work.result(_USUAL_SECONDS)
         return await asyncio.wrap_future(work)
 
     def explain_now(self, exchange: EndedExchange) -> Summary:
