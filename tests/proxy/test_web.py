@@ -349,7 +349,8 @@ def test_no_copy_of_a_flow_is_saved_with_its_key(web, provider, tmp_path):
 
 
 def test_replay_revert_replay_sends_the_real_key(web, provider):
-    sent = forwarded(web.proxy, provider, LOADED)
+    key = f"{KEY}-own"  # the errors of other tests make us stay out under theirs
+    sent = forwarded(web.proxy, provider, LOADED, key=key)
     flow = latest(web)
     line = "unwrapped 1, cached 900 of 1000 tokens; replayed"
     before = web.proxy.log.count(line)
@@ -357,7 +358,7 @@ def test_replay_revert_replay_sends_the_real_key(web, provider):
         replay(web, flow)
         assert web.proxy.logged(line, before + count) == before + count
         assert json.loads(provider.last_body) == sent
-        assert provider.last_headers["authorization"] == f"Bearer {KEY}"
+        assert provider.last_headers["authorization"] == f"Bearer {key}"
         web.post(f"/flows/{flow['id']}/revert").raise_for_status()
 
 

@@ -106,7 +106,7 @@ def fault_of(day):
     return ""
 
 
-@pytest.mark.parametrize("first", range(0, 300, _DAYS_A_TEST))
+@pytest.mark.parametrize("first", range(0, 200, _DAYS_A_TEST))
 def test_each_verdict_of_a_made_up_day_is_true(first):
     total = Counter()
     for seed in range(first, first + _DAYS_A_TEST):

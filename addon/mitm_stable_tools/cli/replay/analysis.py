@@ -130,7 +130,7 @@ def _cache_owner(request: Conversation, rewrite: Rewrite) -> tuple[str, ...]:
 def _estimate(
     cache: PrefixCache, owner: tuple[str, ...], counted: Counted, verdict: Verdict
 ) -> Estimate:
-    first_cause = words.what(verdict.model_copy(update={"also": []}))
+    first_cause = words.what(verdict.model_copy(update={"also": [], "not_held": ""}))
     return Estimate(
         prompt=len(counted.tokens),
         cached=cache.read(owner, counted.tokens),
