@@ -9,13 +9,13 @@ import os
 import sys
 import urllib.request
 
-from tests.support.wire import FIRST, LOADED, parsed_calls
+from tests.support.wire import LONG_FIRST, LONG_LOADED, parsed_calls
 
 DEAF = "--ignore-proxy"
 
 
 def converse(url):
-    for body in (FIRST, LOADED):
+    for body in (LONG_FIRST, LONG_LOADED):
         data = json.dumps(body).encode()
         request = urllib.request.Request(
             os.path.expandvars(url), data, {"authorization": "Bearer k"}

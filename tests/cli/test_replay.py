@@ -14,6 +14,8 @@ from tests.support.wire import (
     BASE,
     FIRST,
     LOADED,
+    LONG_FIRST,
+    LONG_LOADED,
     WRAPPER,
     reply,
     request,
@@ -196,8 +198,8 @@ def test_text_from_traffic_stays_text(tmp_path):
     name = "<script>[/bold]\x1b[2J\ud83d"
     path = save(
         tmp_path / "file",
-        flow_of({**FIRST, "model": f"glm{name}"}),
-        flow_of({**LOADED, "model": f"glm{name}", "tools": [*BASE, tool(name)]}),
+        flow_of({**LONG_FIRST, "model": f"glm{name}"}),
+        flow_of({**LONG_LOADED, "model": f"glm{name}", "tools": [*BASE, tool(name)]}),
     )
     done = run("replay", path, "--html", tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text()

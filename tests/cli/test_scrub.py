@@ -18,6 +18,7 @@ from tests.support.rewriting import unwrapped
 from tests.support.wire import (
     BASE,
     DONE,
+    TASK,
     WRAPPER,
     calling,
     chunks_in,
@@ -243,7 +244,7 @@ def test_undeclared_names_numbers_options_and_verdicts_go(
 @pytest.mark.parametrize("dialect", dialects.WRAPPING, ids=lambda each: each.name)
 def test_private_tools_get_one_new_name_throughout(tmp_path, dialect, name):
     eager = [*BASE, tool("read_file")]
-    history = [user(), *search("s", f"select:{name}")]
+    history = [TASK, *search("s", f"select:{name}")]
     bodies = [request(history[:1], eager), request(history, [*eager, tool(name)])]
     url = f"https://gateway.invalid{dialect.path}"
     events = dialect.reply(("c", name, "{}"))

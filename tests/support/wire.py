@@ -87,6 +87,10 @@ FIRST = request([system(), user()])
 LOADED = request(
     [system(), user(), *search("s1", "select:Cron")], [*BASE, tool("Cron")]
 )
+# The same, but with enough history for its loss to count as a miss.
+TASK = user("Set up a daily job. " * 20)
+LONG_FIRST = request([system(), TASK])
+LONG_LOADED = {**LOADED, "messages": [system(), TASK, *LOADED["messages"][2:]]}
 
 
 def names(body):

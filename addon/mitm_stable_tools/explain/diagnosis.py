@@ -111,9 +111,10 @@ class Diagnosis:
         found = [change for change in side.changes if change.certain]
         measured = self.measured(side) if by_counters else None
         if measured is None:
-            if found and side.read_again:  # an ideal cache does not lag
-                scale = self.scale if by_counters else 1
-                return self._of_changes(side, found, round(side.read_again * scale))
+            scale = self.scale if by_counters else 1
+            loss = Loss(round(side.repeated * scale), round(side.cached * scale))
+            if found and loss.is_miss(changed=True):
+                return self._of_changes(side, found, loss.tokens)
             return Verdict(cause=Cause.INTACT)
 
         loss, certain = measured

@@ -15,7 +15,14 @@ from tests.support.client import KEY, post, stream
 from tests.support.processes import free_port, wait_for
 from tests.support.provider import Answer
 from tests.support.user import printed_block
-from tests.support.wire import FIRST, LOADED, WRAPPED_REPLY, parsed_calls
+from tests.support.wire import (
+    FIRST,
+    LOADED,
+    LONG_FIRST,
+    LONG_LOADED,
+    WRAPPED_REPLY,
+    parsed_calls,
+)
 
 
 def get(port, path):
@@ -52,18 +59,18 @@ def release(provider):
 def test_metrics_count_what_happened_under_fixed_labels(user, provider):
     port = free_port()
     with user.serve(provider.url, "--metrics-port", port) as proxy:
-        post(proxy, {**FIRST, "model": "other"})
+        post(proxy, {**LONG_FIRST, "model": "other"})
         assert (get(port, "/health").status_code, get(port, "/").status_code) == (
             200,
             404,
         )
         series = samples_at(port).keys()
-        post(proxy, FIRST)
-        post(proxy, LOADED)
+        post(proxy, LONG_FIRST)
+        post(proxy, LONG_LOADED)
         provider.answer = lambda _: Answer(wire.reply(counters=wire.usage(1000, 0)))
-        post(proxy, {**LOADED, "model": "glm-5.3"})
+        post(proxy, {**LONG_LOADED, "model": "glm-5.3"})
         provider.answer = lambda _: Answer([b"{}"], 500, "application/json")
-        post(proxy, FIRST, key="another")
+        post(proxy, LONG_FIRST, key="another")
         wait_for(lambda: samples_at(port)["requests_total failed"])
         samples = samples_at(port)
         assert KEY[-8:] not in get(port, "/metrics").text
