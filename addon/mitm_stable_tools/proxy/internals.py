@@ -56,6 +56,13 @@ def listen_anew(then: Callable[[], None]) -> None:
     asyncio_utils.create_task(restart(), name="listen anew", keep_ref=True)
 
 
+def load_ca_if_early() -> None:
+    """mitmproxy listens before it has its CA, and exits if a request comes then."""
+    tls = ctx.master.addons.get("tlsconfig")
+    if tls and tls.certstore is None:
+        tls.running()
+
+
 async def stop_listening() -> None:
     """Connections that are open stay so."""
     await ctx.master.addons.get("proxyserver").servers.update([])

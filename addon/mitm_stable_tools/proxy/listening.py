@@ -37,7 +37,8 @@ class Listening:
             _warn_if_exposed()
 
     def client_connected(self, client: connection.Client) -> None:
-        """Another machine could connect in the moment before the move."""
+        internals.load_ca_if_early()
+        # Another machine could connect in the moment before the move.
         mode = client.proxy_mode
         if not self._chose_loopback or mode.type_name in _VIRTUAL_NETWORKS:
             return

@@ -106,7 +106,7 @@ def test_no_secret_is_in_a_command_line_log_or_recording(user, company, url):
 import os
 from tests.cli import agent
 print(os.environ["HTTPS_PROXY"], flush=True)
-agent.LOADED["messages"].append({{"role": "user", "content": os.environ["HTTPS_PROXY"]}})
+agent.LONG_LOADED["messages"].append({{"role": "user", "content": os.environ["HTTPS_PROXY"]}})
 agent.converse({url!r})
 input()
 """  # noqa: E501

@@ -1,13 +1,16 @@
 """`stable-tools serve` with the user's own network, config.yaml and provider."""
 
+import json
 import subprocess
+from contextlib import closing, suppress
+from http.client import HTTPConnection
 
 from mitm_stable_tools.cli.flow_files import write_flows
 from tests.support.client import post
 from tests.support.commands import flow_of
-from tests.support.processes import free_port
+from tests.support.processes import free_port, wait_for
 from tests.support.user import AGENT, DEEPSEEK, GATEWAY, UNWRAPPED, printed_block
-from tests.support.wire import FIRST, WRAPPER
+from tests.support.wire import FIRST, WRAPPER, names
 
 MADE_UP = """
 from mitm_stable_tools.core import providers
@@ -114,3 +117,21 @@ def test_a_made_up_provider_drives_serve_and_run(user, company):
     with user.serve("https://api.acme.invalid") as proxy:
         assert printed_block(proxy) == {"ANTHROPIC_BASE_URL": f"{proxy.url}/for-claude"}
     assert user.run(*AGENT, url).stdout == UNWRAPPED
+
+
+def test_a_client_that_is_already_retrying_at_the_start_is_served(user, company):
+    """As at a redeploy. For HTTPS, mitmproxy listens on TCP while it sets up UDP."""
+    proxy = user.serve("https://gateway.invalid")
+
+    def status():
+        client = HTTPConnection("127.0.0.1", proxy.port, timeout=60)
+        with closing(client), suppress(ConnectionRefusedError):
+            client.request("POST", "/chat/completions", json.dumps(FIRST))
+            return client.getresponse().status
+
+    try:
+        assert wait_for(status, 120) == 200
+    finally:
+        proxy.stop()
+    assert WRAPPER in names(json.loads(company.secure.last_body))
+    assert "Traceback" not in proxy.log
