@@ -16,6 +16,7 @@ from ..core.limits import EVENT_BYTES
 from .network.user_proxy import UserProxy, network_of
 from .urls import host_of, origin
 
+ANTHROPIC_VERSION = "2023-06-01"
 _TIMEOUT_SECONDS = 300
 _QUOTED_CHARACTERS = 300
 _SHORTEST_MASKED_KEY = 5

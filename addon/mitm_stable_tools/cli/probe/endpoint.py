@@ -5,11 +5,9 @@ from typing import NamedTuple
 
 from ...core.jsontext import Object, dumps
 from ...core.providers import ANTHROPIC, answering_model, matches, provider_at
-from ..provider import LiveServer
+from ..provider import ANTHROPIC_VERSION, LiveServer
 from ..urls import base_url, origin
 from .script import Step
-
-_ANTHROPIC_VERSION = "2023-06-01"
 
 
 class Endpoint(NamedTuple):
@@ -26,7 +24,7 @@ class Endpoint(NamedTuple):
     def headers(self) -> dict[str, str]:
         if self.wire == "chat":
             return {}
-        return {"anthropic-version": _ANTHROPIC_VERSION, "x-api-key": self.server.key}
+        return {"anthropic-version": ANTHROPIC_VERSION, "x-api-key": self.server.key}
 
     def request(self, step: Step, max_tokens: int) -> bytes:
         request = {"model": self.model, "stream": True, "max_tokens": max_tokens}

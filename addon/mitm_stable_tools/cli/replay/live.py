@@ -18,7 +18,7 @@ from ...proxy.recording.masking import masked
 from ..console import counted
 from ..flow_files import read_all_flows
 from ..flows import LeftOut, Recorded, exchanges_in
-from ..provider import Answer, LiveServer
+from ..provider import ANTHROPIC_VERSION, Answer, LiveServer
 from ..rerun import Rerun, Rerunner
 from .check import CheckedFile
 from .fixtures import http_flows
@@ -26,7 +26,6 @@ from .reply_cap import capped
 from .tokens import count
 from .translator.bench import Bench
 
-_ANTHROPIC_VERSION = "2023-06-01"
 _PASSED_HEADERS = ("anthropic-version", "anthropic-beta")
 _FAILURES_IN_A_ROW = 3  # after which more requests would only cost time or money
 _SHORTEST_KEY = 8
@@ -189,7 +188,7 @@ class Sender:
         """No others, since a recording's own may name an account or a destination."""
         if wires_at(old.route.path)[0].name != "messages":
             return {}
-        headers = {"anthropic-version": _ANTHROPIC_VERSION}
+        headers = {"anthropic-version": ANTHROPIC_VERSION}
         for name in _PASSED_HEADERS:
             value = old.flow.request.headers.get(name, "")
             if value and value.isascii() and value.isprintable():
