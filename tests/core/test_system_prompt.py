@@ -256,3 +256,21 @@ def test_a_clock_costs_a_few_dozen_tokens_until_its_notes_pass_the_bound():
     assert sizes[2] - sizes[1] < 36
     assert 100 < len(sizes) < 200
     assert "system-reminder" not in str(prompt)
+
+
+@each_wire
+def test_a_prompt_that_misses_anyway_carries_no_removed_tool(dialect):
+    rewrite = Rewriting()
+    large = tool("Large", "Does much. " * 100)
+
+    def send(prompt, tools, history):
+        messages = [system(prompt), user(), *STEP, *history]
+        body = dialect.request(request(messages, tools, "glm-5.3"))
+        outcome = rewrite.outcome(body)
+        return outcome, outcome.body or json.dumps(body).encode()
+
+    send("Be brief.", [*PLAIN, large], [])
+    assert b"Does much" in send("Be brief.", PLAIN, TURN)[1]
+    outcome, forwarded = send("Be kind.", PLAIN, TURN * 2)
+    assert b"Large" not in forwarded
+    assert "reworded" in outcome.prompt_not_held

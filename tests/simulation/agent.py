@@ -60,8 +60,9 @@ class Agent:
         if not late:
             return
         name = self._dice.choice(late)
+        output = self._prose(10, 1500)  # the same at whichever try
         for _ in range(_TRIES):
-            if self._call([name], forced=name if is_forced else None):
+            if self._call([name], output=output, forced=name if is_forced else None):
                 return
             if "looks_around" in self._day.habits:
                 self._call(["Bash"], output="Nothing.")

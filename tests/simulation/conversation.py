@@ -73,6 +73,8 @@ class Conversation:
         changing = [f"Today is {('Monday', 'Friday')[self.day % 2]}, {self.day} May."]
         if "clock" in habits:
             changing.append(f"It is {time}.")
+        if "reworded_prompt" in habits:
+            changing.append(f"You last changed {letters(clock)}.py.")
         changing += ["", HEADING, *self.private_files, "", "Be brief."]
         if self.project:
             changing.append(f"You work in /work/{self.project}.")

@@ -17,7 +17,7 @@ OCCASIONAL = [
 ]
 # Each is something that it does in every request.
 CONSTANT = [
-    *("clock", "second_prompt", "billing", "session"),
+    *("clock", "second_prompt", "reworded_prompt", "billing", "session"),
     *("token_count", "passing_status"),
     *("shuffled_required", "churning_description", "looks_around", "own_wrapper"),
 ]

@@ -68,6 +68,7 @@ class Judge:
         self._clock = 0
         self._spoils = any(quirk.endswith("_calls") for quirk in day.quirks)
         self._refuses_ours = {"refuses_wrapper", "refuses_reminder"} & set(day.quirks)
+        self._always_misses = "reworded_prompt" in day.habits
         self._failures = {}  # of the wrapper, in each conversation
         self._unknown = set()  # conversations whose old lines a restart has lost
 
@@ -103,6 +104,9 @@ class Judge:
             is_unlisted = any(name not in now.got.names for name, _ in meant)
             if is_unlisted and WRAPPER in now.got.names and self._spoils:
                 self._count_failure(conversation)
+                if self._always_misses:  # so does the next try, and any call before it
+                    requests = 1 + ("looks_around" in self._day.habits)
+                    self.allowance += requests * now.got.tokens
         elif goes_around:
             # The provider has cached the client's own prompt, and not ours.
             self.allowance += answer.prompt.tokens
@@ -120,10 +124,7 @@ class Judge:
     def edited(self, conversation):
         conversation.may_miss = True
         if conversation.previous:
-            got = conversation.previous.got
-            in_effect = promises.tools_in_effect(got).values()
-            told = [tool for tool in in_effect if tool not in got.tools]
-            self.allowance += sum(_tokens(each) + _TOKENS_A_MESSAGE for each in told)
+            self.allowance += _definitions_in_history(conversation.previous.got)
         if len(conversation.history) == 1 or "counts_ids" in self.server.quirks:
             self._failures.pop(conversation.number, None)  # it cannot be recognised
 
@@ -154,6 +155,8 @@ class Judge:
         extra = got.tokens - sent.tokens - own_words
         assert extra <= _outdated_bound(sent), "our outdated text is past its bound"
 
+        if self._always_misses:
+            self.allowance += _definitions_in_history(got)
         before = conversation.previous
         if before is None:
             hidden = set(sent.names) - set(got.names) - {PLACEHOLDER}
@@ -188,6 +191,11 @@ class Judge:
             return True  # we stay out
         if not _replies(now.sent):
             return True  # before any reply, each request is a new conversation's
+        if self._always_misses:
+            return True
+        is_retry = _replies(now.sent) == _replies(before.sent)
+        if is_retry and now.sent.tools != before.sent.tools:
+            return True  # it may go on from the request before its first try
         if "CallLoadedTool" in now.sent.names + before.sent.names:
             tools_changed = now.sent.tools != before.sent.tools
             if tools_changed or WRAPPER in before.got.names:
@@ -254,6 +262,13 @@ def _instructions(accepted):
 
 def _tokens(tool):
     return len(json.dumps(tool)) // CHARACTERS_A_TOKEN
+
+
+def _definitions_in_history(prompt):
+    """Their tokens. Only those in force count."""
+    in_effect = promises.tools_in_effect(prompt).values()
+    told = [tool for tool in in_effect if tool not in prompt.tools]
+    return sum(_tokens(each) + _TOKENS_A_MESSAGE for each in told)
 
 
 def _outdated_bound(sent):

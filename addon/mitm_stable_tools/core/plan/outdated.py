@@ -4,11 +4,14 @@ from .draft import Draft
 
 _LEAST_BOUND = 2000  # tokens
 _SHARE_OF_PROMPT = 1 / 4
+_SHARE_AT_A_MISS = 1 / 20  # then it is paid for in full, perhaps in every request
 _CHARACTERS_A_TOKEN = 4
 
 
 def is_past_bound(draft: Draft) -> bool:
     tokens = _in_catalog(draft) + _in_words(draft) // _CHARACTERS_A_TOKEN
+    if tokens and draft.rewrite.prompt_not_held:
+        return tokens > _SHARE_AT_A_MISS * _clients_tokens(draft)
     return tokens > _LEAST_BOUND and tokens > _SHARE_OF_PROMPT * _clients_tokens(draft)
 
 

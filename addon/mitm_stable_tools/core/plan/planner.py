@@ -59,8 +59,12 @@ class Planner:
 
         draft = self._drafted(request, earlier, caution, with_tools, has_given_way)
         if earlier and outdated.is_past_bound(draft):
+            dropped = draft.rewrite
             draft = self._drafted(request, None, caution, with_tools, has_given_way)
-            draft.rewrite.started_again = True
+            # A prompt that goes on changed is the miss's cause, whatever else we do.
+            draft.rewrite.started_again = not dropped.prompt_not_held
+            draft.rewrite.prompt_not_held = dropped.prompt_not_held
+            draft.rewrite.pin_would_hold = dropped.pin_would_hold
         _write(draft)
         draft.rewrite.gave_way = failed
         draft.rewrite.gave_way_before = has_given_way and not failed
