@@ -15,7 +15,18 @@ from mitm_stable_tools.core.settings import Settings
 from mitm_stable_tools.proxy.owner import Owner
 from tests.support.client import forwarded, post
 from tests.support.processes import ROOT, wait_for
-from tests.support.wire import FIRST, request, user
+from tests.support.provider import Answer
+from tests.support.wire import (
+    FIRST,
+    LOADED,
+    WRAPPER,
+    calling,
+    names,
+    reply,
+    request,
+    result,
+    user,
+)
 
 
 def test_all_work_on_the_ledger_is_done_by_one_thread(tmp_path, monkeypatch):
@@ -64,6 +75,21 @@ def test_other_traffic_goes_on_while_the_session_is_busy(start, provider, tmp_pa
         assert not stalled.done()
         gate.touch()
         assert stalled.result().status_code == 200
+
+
+def test_work_that_was_put_off_comes_before_the_next_request(start, provider):
+    proxy = start("-s", ROOT / "tests" / "proxy" / "dawdling_script.py")
+    post(proxy, FIRST)
+    provider.answer = lambda _: Answer(reply(("c", WRAPPER, "[]")))
+    body = LOADED
+    has_wrapper = []
+    for attempt in ("c1", "c2", "c3"):
+        has_wrapper.append(WRAPPER in names(forwarded(proxy, provider, body)))
+        spoiled = [calling((attempt, WRAPPER, "[]")), result(attempt, "No")]
+        body = {**body, "messages": [*body["messages"], *spoiled]}
+    assert has_wrapper == [True, True, False]
+    proxy.stop()
+    assert proxy.log.count("deepseek-flash: ") == 4
 
 
 def test_an_unselected_model_is_named_once_with_the_option(start, provider):

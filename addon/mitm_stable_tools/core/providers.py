@@ -4,10 +4,11 @@ The facts are from the providers' documentation, DeepSeek's renderer and GLM's p
 chat templates. Of a host that has no row, we assume the worst.
 """
 
+import fnmatch
 import re
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import NamedTuple
 
 _GLM_VERSION = re.compile(r"glm-?(\d+(?:\.\d+)?)")
@@ -34,7 +35,12 @@ type Globs = tuple[str, ...]
 
 
 def matches(model: str, *globs: str) -> bool:
-    return any(fnmatchcase(model.lower(), glob.lower()) for glob in globs)
+    return bool(globs and _pattern(globs).match(model.lower()))
+
+
+@lru_cache(maxsize=256)
+def _pattern(globs: Globs) -> re.Pattern[str]:
+    return re.compile("|".join(fnmatch.translate(glob.lower()) for glob in globs))
 
 
 class Route(NamedTuple):

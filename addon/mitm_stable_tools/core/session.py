@@ -204,7 +204,6 @@ def check_selected(route: Route, body: bytes, settings: Settings) -> None:
 def _read(
     reader: Reader, route: Route, body: bytes, settings: Settings
 ) -> ClientRequest:
-    check_selected(route, body, settings)
     if len(body) > REQUEST_BYTES:
         raise over("the request", REQUEST_BYTES)
     wires = wires_at(route.path)

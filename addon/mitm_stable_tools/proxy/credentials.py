@@ -35,23 +35,24 @@ _KEY_END = 4  # characters
 
 
 def route_of(request: http.Request) -> Route:
-    sessions = (request.headers.get(name) for name in _SESSION_HEADERS)
-    headers = [(name.lower(), value) for name, value in request.headers.items()]
-    keys = sorted(header for header in headers if _ACCOUNT_NAME.search(header[0]))
+    headers = {name.lower(): value for name, value in request.headers.items()}
+    sessions = map(headers.get, _SESSION_HEADERS)
+    keys = sorted(each for each in headers.items() if _ACCOUNT_NAME.search(each[0]))
     return Route(
         host=request.pretty_host,
         path=request.path,
         account=_account_of(request, keys),
         key_end=_key_end(keys),
         session=next(filter(None, sessions), "")[:_LONGEST_SESSION_ID],
-        signed=_is_signed(request),
+        signed=_is_signed(request, headers),
     )
 
 
-def _is_signed(request: http.Request) -> bool:
-    if _SIGNING_SCHEME.match(request.headers.get("authorization", "")):
+def _is_signed(request: http.Request, headers: dict[str, str]) -> bool:
+    if _SIGNING_SCHEME.match(headers.get("authorization", "")):
         return True
-    return any(map(_SIGNATURE_NAME.search, [*request.headers, *request.query]))
+    parameters = request.query if "?" in request.path else ()  # it is slow to parse
+    return any(map(_SIGNATURE_NAME.search, [*headers, *parameters]))
 
 
 def _key_end(keys: list[tuple[str, str]]) -> str:

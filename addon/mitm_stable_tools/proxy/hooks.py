@@ -3,14 +3,15 @@
 import asyncio
 import gc
 import time
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
 from mitmproxy import ctx, http
 
-from ..core.limits import REQUEST_BYTES, Unsupported
+from ..core.limits import MIB, REQUEST_BYTES, Unsupported
 from ..core.session import (
     BareExchange,
     Exchange,
@@ -27,12 +28,14 @@ from .compression import inflated
 from .credentials import route_of
 from .log import describe_bug, logger
 from .options import Options
-from .owner import Owner
+from .owner import LET_OUT_SECONDS, Owner
+from .passing import bodies_are_needed
 from .recording.record import Record, record_of
 from .recording.saving import flows_are_kept
 from .relay import Relay
 from .reporter import Reporter
 
+_LARGEST_REUSED_BYTES = 16 * MIB
 _MOST_ADVICE = 20  # each names a model, and a client can make up any number
 
 
@@ -56,12 +59,16 @@ class Hooks:
         self._reporter = reporter
         self._handled: dict[str, _Handled] = {}
         self._relays: dict[str, Relay] = {}  # of other traffic too
+        self._ended: deque[tuple[http.HTTPFlow, Callable[[], None]]] = deque()
         self._advised: set[str] = set()
 
     def running(self) -> None:
-        # A finished flow and its body are freed only by a full collection, which comes
-        # the more seldom the more objects there are. Those of the start never go.
+        # A finished flow is freed only by a full collection, which comes the more
+        # seldom the more objects there are. Those of the start never go.
         gc.freeze()
+        # glibc maps new pages for each block that is larger than any freed before, as a
+        # growing conversation's always is. After this one, it uses freed memory again.
+        bytes(_LARGEST_REUSED_BYTES)
 
     async def request(self, flow: http.HTTPFlow) -> None:
         request = flow.request
@@ -101,6 +108,7 @@ class Hooks:
             return
         for flow_id in [*self._handled, *self._relays]:
             self._end(flow_id, "the proxy stopped")
+        self._conclude_ended()
         self._owner.close()
         if ctx.options.stable_tools and ctx.options.server:
             self._reporter.stopped()
@@ -109,6 +117,7 @@ class Hooks:
         request = flow.request
         if request.stream:
             raise Unsupported("mitmproxy streamed it (stream_large_bodies)")
+        self._conclude_ended()  # this request may follow one of those
         started = time.time()
         record = record_of(flow)
         if record and record.client_request:  # mitmproxy replays what we rewrote
@@ -161,10 +170,19 @@ class Hooks:
             with _only_reporting():
                 self._explain(handled, outcome, provider_reply)
 
-        if flows_are_kept() or internals.is_stopping():
+        if flows_are_kept():
             conclude()
-        else:  # mitmproxy sends the reply's end only when this hook has returned
-            asyncio.get_running_loop().call_soon(conclude)
+            return
+        # mitmproxy sends the reply's end only when this hook has returned.
+        self._ended.append((handled.flow, conclude))
+        asyncio.get_running_loop().call_later(LET_OUT_SECONDS, self._conclude_ended)
+
+    def _conclude_ended(self) -> None:
+        while self._ended:
+            flow, conclude = self._ended.popleft()
+            conclude()
+            if not bodies_are_needed():  # else the body waits for a full collection
+                flow.request.raw_content = None
 
     def _explain(
         self, handled: _Handled, outcome: Outcome, provider_reply: bytes | None

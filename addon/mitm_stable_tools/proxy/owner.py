@@ -6,6 +6,7 @@ thread but its own.
 """
 
 import asyncio
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -24,8 +25,8 @@ from ..explain.observer import EndedExchange, Observer
 from ..explain.summary import Summary
 from .log import describe_bug, logger
 
-# The threads share one interpreter, so the end of the reply is let out first.
-_EXPLAIN_AFTER_SECONDS = 0.003
+# Work that can wait does so this long, until a request or a reply's end has gone out.
+LET_OUT_SECONDS = 0.003
 # For a usual request the event loop stands still. If it went on, the session's thread
 # would lose the interpreter to it at each call of SQLite, and fall behind a busy team.
 _USUAL_BYTES = MIB
@@ -36,7 +37,8 @@ class Owner:
     def __init__(self) -> None:
         self._planning = ThreadPoolExecutor(1, "stable-tools")
         self._ledger = Ledger()
-        self._session = Session(self._ledger, self._plan)
+        self._session = Session(self._ledger, self._remember_later)
+        self._is_awaited = threading.Event()
         self._explaining = ThreadPoolExecutor(1, "stable-tools-explain")
         self._observer = Observer()
         self._history: History | None = None
@@ -49,7 +51,8 @@ class Owner:
     async def begin(
         self, route: Route, body: bytes, settings: Settings
     ) -> Exchange | None:
-        work = self._planning.submit(self._session.begin, route, body, settings)
+        self._is_awaited.set()
+        work = self._planning.submit(self._begin, route, body, settings)
         if len(body) <= _USUAL_BYTES:
             with suppress(TimeoutError):
                 return work.result(_USUAL_SECONDS)
@@ -62,27 +65,36 @@ class Owner:
     def explain_later(
         self, exchange: EndedExchange, then: Callable[[Summary], None]
     ) -> None:
-        due = time.monotonic() + _EXPLAIN_AFTER_SECONDS
-
-        def work() -> None:
-            time.sleep(max(0, due - time.monotonic()))
-            then(self._explain(exchange))
-
-        self._observe(work)
+        self._observe(lambda: then(self._explain(exchange)))
 
     def add_to_history(self, summary: Summary) -> None:
         self._observe(partial(self._add_to_history, summary))
 
     async def caught_up(self) -> None:
         """Returns once every exchange that has ended is explained and counted."""
-        await asyncio.sleep(0)  # for a hook's `call_soon`
+        await asyncio.sleep(2 * LET_OUT_SECONDS)  # for a hook's `call_later`
         await asyncio.wrap_future(self._observe(lambda: None))
 
     def close(self) -> None:
         """Returns once all earlier work is done."""
+        self._is_awaited.set()
         self._plan(self._session.close).result()
         self._observe(lambda: None).result()  # what is waiting may add to the history
         self._observe(self._stop_observing).result()
+
+    def _begin(self, route: Route, body: bytes, settings: Settings) -> Exchange | None:
+        self._is_awaited.clear()
+        return self._session.begin(route, body, settings)
+
+    def _remember_later(self, work: Callable[[], object]) -> None:
+        """But ahead of the next request, which never waits for the delay."""
+        due = time.monotonic() + LET_OUT_SECONDS
+
+        def when_due() -> None:
+            self._is_awaited.wait(due - time.monotonic())
+            work()
+
+        self._plan(when_due)
 
     def _plan(self, work: Callable[[], object]) -> Future[None]:
         return self._planning.submit(_logging_bugs, work)

@@ -12,16 +12,20 @@ class Remark(BaseModel):
     tool: str = ""  # the name of the tool that it defines
     digest: str = ""  # and that definition's
     is_declaration: bool = False  # on Lite: the text is JSON, for an item of its own
-    quotes: list[str] = []  # for each `{}` in the text, the hash of a prompt's line
+    # For each `{}` in the text, the hash of a prompt's line.
+    quotes: list[str] = Field(default_factory=list)
 
 
 class HeldPrompt(BaseModel):
     """Each part of a system prompt, as the hashes of its lines."""
 
     latest: list[str]  # as the model now knows it
-    first: list[str] = []  # as we forward it, where that is another
-    ticking: list[int] = []  # the forms of notes that once had no safe place
-    texts: dict[str, str] = {}  # the lines themselves. Only `pin_system` stores them.
+    # As we forward it, where that is another.
+    first: list[str] = Field(default_factory=list)
+    # The forms of notes that once had no safe place.
+    ticking: list[int] = Field(default_factory=list)
+    # The lines themselves. Only `pin_system` stores them.
+    texts: dict[str, str] = Field(default_factory=dict)
 
 
 class Catalog(BaseModel):
@@ -29,7 +33,8 @@ class Catalog(BaseModel):
 
     # In the wire's own form, but without hosted tools, which may carry a token.
     text: bytes = Field(default=b"", exclude=True)  # empty: we leave the tools alone
-    digests: dict[str, str] = {}  # of its functions by name, in order; not the wrapper
+    # Of its functions by name, in order; not the wrapper.
+    digests: dict[str, str] = Field(default_factory=dict)
     is_ours: bool = False  # False: it is the client's own array, as it came
     has_wrapper: bool = False
 
@@ -38,9 +43,10 @@ class Plan(BaseModel):
     """Tool definitions, hashes and our own words."""
 
     catalog: Catalog = Field(default_factory=Catalog)
-    usable: dict[str, str] = {}  # the digest of each tool that the model may now call
-    loaded: list[str] = []  # the tools that a search brought
-    remarks: list[Remark] = []  # oldest first
+    # The digest of each tool that the model may now call.
+    usable: dict[str, str] = Field(default_factory=dict)
+    loaded: list[str] = Field(default_factory=list)  # the tools that a search brought
+    remarks: list[Remark] = Field(default_factory=list)  # oldest first
     head_length: int = 0  # of its request. The remarks' positions count those entries.
     prompt: HeldPrompt | None = None
     gave_way: bool = False  # loaded tools are listed natively from now on

@@ -1,6 +1,6 @@
 """What has gone wrong with our changes lately. It is forgotten after a day."""
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 
 class WrapperFailure(BaseModel):
@@ -11,7 +11,7 @@ class WrapperFailure(BaseModel):
 
 class Setbacks(BaseModel):
     # In one conversation.
-    failures: list[WrapperFailure] = []  # in a row
+    failures: list[WrapperFailure] = Field(default_factory=list)  # in a row
     gave_way: bool = False
     was_refused: bool = False  # its latest request, changed or not
     refusals: int = 0  # in a row, of requests that we had changed

@@ -60,6 +60,8 @@ class Caution:
 
     def give_way_if_due(self) -> str:
         """What failed, if the wrapper is given up now. The work comes first."""
+        if not self._setbacks.failures:
+            return ""
         failures = [
             WrapperFailure(reason=failure.reason)
             for failure in self._setbacks.failures

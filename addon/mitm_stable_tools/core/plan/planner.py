@@ -84,9 +84,9 @@ class Planner:
         has_given_way: bool,
     ) -> Draft:
         head = request.conversation.head
-        draft = Draft(Rewrite(request), Plan(), billing_line.without(head.system))
+        plan = earlier.plan if earlier else Plan()
+        draft = Draft(Rewrite(request), plan, billing_line.without(head.system))
         if earlier:
-            draft.plan = earlier.plan
             draft.seen = earlier.length
             draft.is_sure = earlier.is_sure
         draft.plan.change_head_length(head.length)
