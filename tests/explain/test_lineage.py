@@ -76,6 +76,13 @@ def test_two_sessions_that_open_alike_are_two_conversations(talk, pause):
     assert talk.conversations == 2
 
 
+def test_reasoning_is_no_sign_of_the_same_conversation(talk):
+    for task in ("Paint", "Sweep"):
+        reply = {**said(f"{task}ed."), "reasoning_content": f"I {task}."}
+        talk.history[1:] = [user(f"{task} it. " * 100), reply, user(f"{task} more.")]
+        assert talk.send().cause is Cause.NEW
+
+
 def test_forks_and_rewinds_break_nothing(talk, pause):
     talk.send().steps(4).turn("Suggest something.").send()
     talk.history[-1] = user("Go on.")

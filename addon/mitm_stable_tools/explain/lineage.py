@@ -150,8 +150,10 @@ def _is_same(old: KnownRequest, new: KnownRequest, kept: int) -> bool:
         alike = before.tools == after.tools or before.system == after.system
         if alike and before.roles == after.roles[:answered]:
             return True
+    has_all = _kept(before, after.up_to(answered)) == answered
     if _is_summary(before, after):
-        return _kept(before, after.up_to(answered)) == answered
+        return has_all
     if _gave_last_call(old, new):
         return True
-    return kept >= answered or (kept > 1 and 2 * kept >= answered)
+    # One entry proves nothing: any two items of reasoning look alike.
+    return has_all or (kept > 1 and 2 * kept >= answered)
